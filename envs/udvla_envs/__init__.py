@@ -1,0 +1,1 @@
+"""The simulators behind the suite protocol, each with its scripted expert."""

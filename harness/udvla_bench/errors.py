@@ -1,0 +1,34 @@
+"""The errors that users see as one short message, and the exit codes that go with them."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    REGRESSION = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3
+
+
+class UsageError(Exception):
+    """Bad input or a missing prerequisite. The message names the cause and the remedy."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a misspelt name, with the nearest known one."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    listing = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
+    return UsageError(f"Unknown {kind} '{name}'.{hint} Known: {listing or 'none'}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Refuse to go on unless the top-level `modules`, which `extra` installs, are there. Imports nothing."""
+    missing = [module for module in modules if importlib.util.find_spec(module) is None]
+    if missing:
+        raise UsageError(
+            f"{', '.join(missing)} is not installed. In the udvla-bench folder, run: pip install '.[{extra}]'"
+        )
