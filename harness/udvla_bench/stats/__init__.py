@@ -1,0 +1,1 @@
+"""Intervals, tests and paired comparisons. Nothing here formats or prints."""

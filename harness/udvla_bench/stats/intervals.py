@@ -1,0 +1,90 @@
+"""95% intervals for rates, means over tasks and paired differences.
+
+The unit is the episode: average its repeats first. Tasks are fixed strata, so that differences
+between tasks are not counted as noise. Leading array axes are independent data sets.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Z = 1.959963984540054
+Floats = NDArray[np.float64]
+
+
+class Interval(NamedTuple):
+    """Each field is a float, or an array of the inputs' leading axes."""
+
+    mean: Any
+    low: Any
+    high: Any
+
+
+def wilson_interval(rate: ArrayLike, size: ArrayLike) -> Interval:
+    """Wilson's (1927) score interval. `size` may be an effective, fractional one."""
+    mean, pull = np.asarray(rate, float), Z**2 / np.asarray(size, float)
+    centre = (mean + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+    return Interval(mean[()], np.clip(centre - half, 0, mean), np.clip(centre + half, mean, 1))
+
+
+def mean_interval(tasks: Sequence[Floats], weights: Sequence[float]) -> Interval:
+    """The weighted mean over tasks of values in [0, 1]; each task is (..., episodes).
+
+    It is Wilson's interval at the sample size that the observed variance implies (a design effect,
+    as in Kish 1965), and equals Wilson's for the successes and failures of one task.
+    """
+    mean, squares, size = _stratified_moments(tasks, weights)
+    return interval_from_moments(np.clip(mean, 0, 1), squares, size)
+
+
+def interval_from_moments(mean: Any, squares: Any, size: float) -> Interval:
+    """`mean_interval` from the mean and the sum of squared deviations of `size` values in [0, 1]."""
+    # Wilson's own pseudo-observations, at 0 and 1, keep equal scores from giving a width of zero.
+    prior = Z**2 / 4
+    design_effect = (squares + prior) / (size * mean * (1 - mean) + prior)
+    return wilson_interval(mean, size / design_effect)
+
+
+def difference_interval(tasks: Sequence[Floats], weights: Sequence[float]) -> Interval:
+    """The weighted mean over tasks of paired differences in [-1, 1], with Student's interval."""
+    from scipy.special import stdtrit
+
+    mean, squares, size = _stratified_moments(tasks, weights)
+    # With no flip seen the half-width is Z²/size, Wilson's bound on the share that could flip.
+    floor = Z**2 / size
+    if size <= 1:
+        return Interval(mean, mean * 0 - 1, mean * 0 + 1)
+    half = np.maximum(stdtrit(size - 1, 0.975) * np.sqrt(squares / (size * (size - 1))), floor)
+    return Interval(mean, np.maximum(mean - half, -1), np.minimum(mean + half, 1))
+
+
+def running_interval(scores: Sequence[int], chain_length: int) -> tuple[float, float, float]:
+    """The mean score so far with its interval, in subtasks. Cheap: it ignores tasks and repeats."""
+    if not len(scores):
+        return 0.0, 0.0, float(chain_length)
+    mean, low, high = mean_interval([np.asarray(scores, float) / chain_length], [1.0])
+    return float(mean * chain_length), float(low * chain_length), float(high * chain_length)
+
+
+def effective_size(sizes: Sequence[int], weights: Sequence[float]) -> float:
+    """The size of an unweighted sample that is as precise. The weights sum to 1."""
+    return 1 / sum(weight**2 / size for size, weight in zip(sizes, weights, strict=True))
+
+
+def _stratified_moments(tasks: Sequence[Floats], weights: Sequence[float]) -> tuple[Any, Any, float]:
+    """The mean, and the sum of squares and size of a plain sample whose mean is as variable."""
+    sizes = [task.shape[-1] for task in tasks]
+    means = [task.sum(-1) / size for task, size in zip(tasks, sizes, strict=True)]
+    mean = sum(weight * task_mean for weight, task_mean in zip(weights, means, strict=True))
+    count, size = sum(sizes), effective_size(sizes, weights)
+    variance = 0.0
+    for task, task_mean, weight, episodes in zip(tasks, means, weights, sizes, strict=True):
+        if episodes > 1:
+            spread = np.square(task - task_mean[..., None]).sum(-1) / (episodes - 1)
+        else:  # One episode shows no spread of its own, so that between tasks stands in.
+            spread = np.square(task_mean - mean) * count / max(count - 1, 1)
+        variance += weight**2 * spread / episodes
+    return mean, variance * size**2 * (count - 1) / count, size

@@ -1,0 +1,1 @@
+"""One table model, the tables built on it, and plots."""

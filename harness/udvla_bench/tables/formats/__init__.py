@@ -1,0 +1,1 @@
+"""Each way of writing a `Table`. In all of them, text stays text."""

@@ -1,0 +1,146 @@
+"""The table that every format renders."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from string import ascii_lowercase
+
+from udvla_bench.stats.results import Estimate
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number, with its 95% interval if it has one. Without a value, `low` and `high` are bounds."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    best: bool = False
+
+    @classmethod
+    def of(cls, estimate: Estimate, scale: float) -> "Figure":
+        value = None if estimate.mean is None else estimate.mean * scale
+        return cls(value, estimate.low * scale, estimate.high * scale)
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    url: str
+
+
+Cell = str | Link | Figure | None
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    digits: int | None = None
+    """Decimal places. None is a column of text."""
+    group: str = ""
+    """A heading that neighbouring columns share."""
+    intervals: bool = False
+    """Whether formats for people show intervals. CSV and JSON always carry them."""
+    signed: bool = False
+    suffix: str = ""
+    floor: float | None = None
+    """Smaller values read as "<floor"."""
+    scale: float | None = None
+    """The highest possible value, where HTML should draw a bar."""
+    contest: bool = False
+    """Whether the highest value is marked as the best."""
+    marks: tuple[str, ...] = ()
+    alias: str = ""
+
+    @property
+    def name(self) -> str:
+        """The heading in formats that have one line for it."""
+        return self.alias or (f"{self.group}: {self.title}" if self.group else self.title)
+
+    def texts(self, cell: Cell) -> tuple[str, str]:
+        """The cell as people read it, and its interval or nothing."""
+        if cell is None:
+            return "–", ""
+        if not isinstance(cell, Figure):
+            return one_line(cell if isinstance(cell, str) else cell.text), ""
+        if cell.low is None or cell.high is None:
+            return "–" if cell.value is None else self.number(cell.value) + self.suffix, ""
+        low, high = self.number(cell.low), self.number(cell.high)
+        if cell.value is None:
+            return f"{low} to {high}", ""
+        return self.number(cell.value) + self.suffix, f"[{low}, {high}]" if self.intervals else ""
+
+    def number(self, value: float) -> str:
+        if self.floor is not None and value < self.floor:
+            return f"<{self.floor:.{self.digits}f}"
+        rounded = round(value, self.digits or 0) + 0.0  # Adding zero turns -0.0 into 0.0.
+        return f"{rounded:{'+' if self.signed and rounded else ''}.{self.digits or 0}f}".replace("-", "−")
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: tuple[Cell, ...]
+    marks: tuple[str, ...] = ()
+    """Footnotes to the row's name, such as its caveats."""
+    section: str = ""
+    """A rule divides neighbouring rows of different sections."""
+    quoted: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: tuple[Column, ...]
+    rows: tuple[Row, ...]
+    notes: tuple[str, ...] = ()
+    name_column: int = 0
+    """The column that names each row, and carries its marks."""
+
+    @cached_property
+    def footnotes(self) -> dict[str, str]:
+        """A letter for each distinct mark."""
+        marks = [mark for column in self.columns for mark in column.marks]
+        marks += [mark for row in self.rows for mark in row.marks]
+        return {mark: _letters(index) for index, mark in enumerate(dict.fromkeys(marks))}
+
+    def letters(self, marks: Iterable[str]) -> str:
+        return ",".join(sorted({self.footnotes[mark] for mark in marks}))
+
+    def row_letters(self, row: Row, column: int) -> str:
+        return self.letters(row.marks) if column == self.name_column else ""
+
+    @property
+    def column_groups(self) -> list[tuple[str, int]]:
+        """Each shared heading with the number of columns under it. Empty if no column has one."""
+        groups = [(name, len(list(run))) for name, run in groupby(column.group for column in self.columns)]
+        return groups if any(name for name, _ in groups) else []
+
+
+def with_best(columns: Sequence[Column], rows: Sequence[Row], rivals: Sequence[bool]) -> list[Row]:
+    """Mark the highest figure, as printed, of each contested column among the rows that are `rivals`."""
+    cells = [list(row.cells) for row in rows]
+    for index, column in enumerate(columns):
+        entered = [
+            (row, figure, round(figure.value, column.digits or 0))
+            for row, rival in zip(cells, rivals, strict=True)
+            if column.contest
+            and rival
+            and isinstance(figure := row[index], Figure)
+            and figure.value is not None
+        ]
+        values = {value for _, _, value in entered}
+        for row, figure, value in entered:
+            if len(values) > 1 and value == max(values):
+                row[index] = replace(figure, best=True)
+    return [replace(row, cells=tuple(marked)) for row, marked in zip(rows, cells, strict=True)]
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, terminal escapes or other characters that do not print."""
+    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
+
+
+def _letters(index: int) -> str:
+    rounds, letter = divmod(index, 26)
+    return (_letters(rounds - 1) if rounds else "") + ascii_lowercase[letter]
