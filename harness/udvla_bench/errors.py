@@ -32,3 +32,9 @@ def require_extra(extra: str, *modules: str) -> None:
         raise UsageError(
             f"{', '.join(missing)} is not installed. In the udvla-bench folder, run: pip install '.[{extra}]'"
         )
+
+
+def describe_exception(error: BaseException) -> str:
+    """The type and message on one line of bounded length."""
+    text = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())[:500]

@@ -115,8 +115,8 @@ class Policy(ABC, Generic[OptionsT]):
         should return errors instead.
         """
 
-    def end_rollout(self, rollout: int) -> None:  # noqa: B027
+    def end_rollout(self, rollout: int) -> None:
         """Drop the state kept under `Observation.rollout`. Called however the attempt ended."""
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release connections and the like. No call follows."""

@@ -1,0 +1,1 @@
+"""The commands. Each module imports only typer up front, so that help is instant."""

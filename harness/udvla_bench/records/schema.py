@@ -43,6 +43,13 @@ class Plan(Frozen):
     def size(self) -> int:
         return self.repeats * sum(map(len, self.episodes.values()))
 
+    def joined(self, other: "Plan") -> "Plan":
+        episodes = {
+            task: tuple(sorted({*self.episodes.get(task, ()), *other.episodes.get(task, ())}))
+            for task in {**self.episodes, **other.episodes}
+        }
+        return Plan(episodes=episodes, repeats=max(self.repeats, other.repeats))
+
 
 class Hardware(Frozen):
     cpu: str

@@ -1,0 +1,1 @@
+"""Reference policies without weights: a ceiling, a floor and a recording."""
