@@ -1,0 +1,1 @@
+"""UD-VLA: checkpoints, tokenizers, token layout, attention masks, decoders and training."""

@@ -1,0 +1,49 @@
+"""Finding files that a user names by folder or Hub id, and fetching the authors' FAST tokenizers."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from udvla_bench import UsageError
+from udvla_policies.udvla.released import Release
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def locate(source: str, patterns: Sequence[str], flag: str) -> Path:
+    """The folder `source`, or a download of the matching files of that Hub id. `flag` is how it was named."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return path
+    if path.is_file():
+        raise UsageError(f"{source} is a file. Name its folder: {flag}{path.parent}")
+    if not _HUB_ID.fullmatch(source) or path.parent.is_dir():
+        raise UsageError(f"There is no folder {source}. Give {flag}FOLDER, or a Hub id such as owner/name.")
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(source, allow_patterns=list(patterns)))
+    except Exception as error:  # the client's own errors, its HTTP library's and the disk's
+        raise _download_failed(f"{source} (no such folder) from the Hugging Face Hub", error, flag) from None
+
+
+def download_fast(release: Release) -> Path:
+    """The folder of a release's action tokenizer, downloaded once and checked against its checksums."""
+    import pooch
+
+    folder = Path(pooch.os_cache("udvla-bench")) / release.fast_folder
+    try:
+        for name, checksum in release.fast_checksums.items():
+            pooch.retrieve(release.fast_url + name, f"sha256:{checksum}", fname=name, path=folder)
+    except (OSError, ValueError) as error:
+        raise _download_failed(release.fast_url, error, "-P action_tokenizer=") from None
+    return folder
+
+
+def _download_failed(what: str, error: Exception, flag: str) -> UsageError:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    reason = f"HTTP {status}" if status else getattr(error, "strerror", None) or type(error).__name__
+    return UsageError(
+        f"Cannot download {what}: {reason}. Check the name and your access, "
+        f"or copy the files here and give {flag}FOLDER."
+    )

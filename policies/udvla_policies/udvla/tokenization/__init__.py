@@ -1,0 +1,1 @@
+"""Text, images and action chunks to codes, and back."""
