@@ -2,8 +2,9 @@
 
 import difflib
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from pathlib import Path
 
 
 class ExitCode(IntEnum):
@@ -14,6 +15,17 @@ class ExitCode(IntEnum):
 
 class UsageError(Exception):
     """Bad input or a missing prerequisite. The message names the cause and the remedy."""
+
+
+class ChangedRun(UsageError):
+    """A run folder holds a run of another identity."""
+
+    def __init__(self, folder: Path, changes: Sequence[str]) -> None:
+        self.changes = "; ".join(changes[:6])
+        super().__init__(
+            f"{folder} holds another run. Changed: {self.changes}. "
+            "Undo that to resume it, or choose another --out."
+        )
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:

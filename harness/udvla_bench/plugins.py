@@ -65,8 +65,8 @@ class PolicyChoice:
         missing = [camera for camera in policy.needs.cameras or () if camera not in protocol.cameras]
         if missing:
             raise UsageError(
-                f"Policy {self.name} needs the camera {', '.join(missing)}, but {protocol.benchmark} has only "
-                f"{', '.join(protocol.cameras)}. Use a policy or checkpoint made for this suite."
+                f"Policy {self.name} needs the camera {', '.join(missing)}, but {protocol.benchmark} has "
+                f"only {', '.join(protocol.cameras)}. Use a policy or checkpoint made for this suite."
             )
         if policy.needs.action_convention not in (None, protocol.action.convention):
             raise UsageError(
@@ -82,7 +82,7 @@ def choose_policy(policy: PolicyLike, checkpoint: str | None, options: Mapping[s
     is_class = inspect.isclass(source)
     if not (issubclass(source, Policy) if is_class else callable(source)):
         raise UsageError(
-            f"{name} is not a policy. Give a subclass of udvla_bench.Policy, or a function of one observation."
+            f"{name} is not a policy. Give a udvla_bench.Policy subclass, or a function of one observation."
         )
     policy_type = source if is_class else FunctionPolicy
     if checkpoint is not None and not policy_type.takes_checkpoint:

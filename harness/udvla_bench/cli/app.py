@@ -76,7 +76,9 @@ def _guarded(command: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(*args: Any, **kwargs: Any) -> None:
         try:
             command(*args, **kwargs)
-        except UsageError as error:
+        except BrokenPipeError:
+            raise  # The reader of stdout has left, which typer takes quietly.
+        except (UsageError, OSError) as error:
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(ExitCode.BAD_INPUT) from None
         except KeyboardInterrupt:

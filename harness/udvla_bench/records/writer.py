@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from udvla_bench.errors import UsageError
+from udvla_bench.errors import ChangedRun, UsageError
 from udvla_bench.hashing import fingerprint
 from udvla_bench.records.identity import identity_changes
 from udvla_bench.records.run import read_header
@@ -45,7 +45,7 @@ class RunWriter:
             header = self._continued(read_header(self.folder), header, keep_label)
         elif self._file.seek(0, os.SEEK_END):
             raise UsageError(
-                f"{self.folder} has episodes but no {HEADER_FILE}. Restore that file, or choose another --out."
+                f"{self.folder} has episodes but no {HEADER_FILE}. Restore it, or choose another --out."
             )
         try:
             write_atomically(self.folder / HEADER_FILE, header.model_dump_json(indent=1).encode() + b"\n")
@@ -89,10 +89,7 @@ class RunWriter:
 
     def _continued(self, old: RunHeader, new: RunHeader, keep_label: bool) -> RunHeader:
         if changes := identity_changes(old, new):
-            raise UsageError(
-                f"{self.folder} holds another run. Changed: {'; '.join(changes[:6])}. "
-                "Undo that to resume it, or choose another --out."
-            )
+            raise ChangedRun(self.folder, changes)
         label = old.label if keep_label else new.label
         return old.model_copy(update={"plan": old.plan.joined(new.plan), "label": label})
 
