@@ -1,0 +1,1 @@
+"""LIBERO, on the `hf-libero` package."""

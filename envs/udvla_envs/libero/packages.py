@@ -1,0 +1,61 @@
+"""Checks the Python packages that LIBERO runs on, without importing them."""
+
+import importlib
+from importlib import metadata
+
+from udvla_bench import ChildError, UsageError, require_extra, run_isolated
+
+_MODULES = ("libero", "robosuite", "mujoco", "bddl", "numba", "cv2", "easydict", "termcolor")
+_PINS = {"hf-libero": "0.1.4", "robosuite": "1.4.0"}
+"""The reset and the step loop follow the insides of these releases."""
+_FIRST_UNUSABLE_MUJOCO = (3, 10)
+
+
+def check_packages(accepted_mujoco: str) -> dict[str, str]:
+    """The versions that can change a score."""
+    require_extra("libero", *_MODULES)
+    for package, pinned in _PINS.items():
+        if (found := _version(package)) != pinned:
+            raise UsageError(
+                f"LIBERO needs {package} {pinned}, and found {found or 'none'}. "
+                f"Run: pip install --no-deps {package}=={pinned}"
+            )
+    _check_mujoco(accepted_mujoco)
+    _check_torchvision()
+    return {**_PINS, "mujoco": accepted_mujoco}
+
+
+def _check_mujoco(accepted: str) -> None:
+    found = metadata.version("mujoco")
+    if tuple(map(int, found.split(".")[:2])) >= _FIRST_UNUSABLE_MUJOCO:
+        raise UsageError(f"LIBERO cannot run on MuJoCo {found}. Run: pip install mujoco==3.3.2")
+    if found != accepted:
+        raise UsageError(
+            f"MuJoCo {found} is installed, and the protocol asks for {accepted}. Versions differ in lighting "
+            f"and contacts, and so in scores. Run: pip install mujoco=={accepted}, or add -S mujoco={found}"
+        )
+
+
+def _check_torchvision() -> None:
+    """hf-libero brings a torchvision that it never uses. If that does not fit torch, transformers breaks."""
+    torch, torchvision = _version("torch"), _version("torchvision")
+    if not torch or not torchvision or torch.partition("+")[2] == torchvision.partition("+")[2]:
+        return
+    try:
+        run_isolated(_import_torchvision)
+    except ChildError:
+        raise UsageError(
+            f"torchvision {torchvision} does not load with torch {torch}, which stops transformers from "
+            "loading models. LIBERO does not need it. Run: pip uninstall torchvision"
+        ) from None
+
+
+def _import_torchvision() -> None:
+    importlib.import_module("torchvision")
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
