@@ -12,7 +12,7 @@ from udvla_bench.isolation.child import Host
 from udvla_bench.policy import Observation
 from udvla_bench.records.schema import EpisodeRecord
 from udvla_bench.running.planning import Job
-from udvla_bench.running.replica import Replica
+from udvla_bench.running.replica import Answer, Replica, wait_for
 from udvla_bench.running.worker import Outcome
 
 _STEPS_PER_TIMEOUT = 100
@@ -35,7 +35,7 @@ class Attempt:
         try:
             while isinstance(message, Observation):
                 self._steps = message.step
-                answer = replica.act(message)
+                answer: Answer = wait_for(replica.ask(message))
                 self._chunks += 1
                 self._policy_seconds += answer.seconds / answer.batch_size
                 self._latency_seconds += answer.seconds

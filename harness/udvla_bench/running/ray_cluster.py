@@ -2,6 +2,8 @@
 
 import logging
 import pickle
+import signal
+import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -28,6 +30,7 @@ class RayCluster(Cluster):
         super().__init__(gpus)
         self._connected_here = not ray.is_initialized()
         if self._connected_here:
+            on_terminate = signal.getsignal(signal.SIGTERM)
             try:
                 ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
             except (ConnectionError, ValueError, RuntimeError) as error:
@@ -35,6 +38,8 @@ class RayCluster(Cluster):
                     f"No Ray cluster answers at {address} ({describe_exception(error)}). "
                     "Start one with `ray start --head`, and give its address."
                 ) from None
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler would skip our resume notice.
         self._cpus_each = 1.0
 
     def count_gpus(self) -> int:

@@ -113,8 +113,9 @@ class Replica:
     def call(self, method: str, *args: object) -> Reply:
         return self._submit(partial(self._host.call, method, *args))
 
-    def act(self, observation: Observation) -> Answer:
-        return wait_for(self._submit(observation))
+    def ask(self, observation: Observation) -> Reply:
+        """Its reply is an `Answer` or a `PolicyError`."""
+        return self._submit(observation)
 
     def close(self) -> None:
         """Fail the waiting requests and close the policy, without waiting long for one that is busy."""

@@ -1,0 +1,3 @@
+from udvla_bench.cli.app import main
+
+main()
