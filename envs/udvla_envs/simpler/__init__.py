@@ -1,0 +1,1 @@
+"""SimplerEnv's four WidowX tasks, on the original simulator and on its ManiSkill3 port."""
