@@ -1,27 +1,15 @@
 """The `calvin` suite: its options, protocol and prerequisites."""
 
 import importlib.metadata
-import importlib.util
 from collections.abc import Sequence
 from math import pi
 
-from udvla_bench import (
-    ActionSpace,
-    ChildError,
-    Installation,
-    Protocol,
-    Simulator,
-    Suite,
-    Task,
-    UsageError,
-    require_extra,
-    run_isolated,
-)
-from udvla_envs.calvin import egl
+from udvla_bench import ActionSpace, Installation, Protocol, Simulator, Suite, Task, require_extra
 from udvla_envs.calvin.chains import load_chains
 from udvla_envs.calvin.checkout import KNOWN_COMMITS, find_checkout, identify_commit
 from udvla_envs.calvin.generator import CHAIN_LENGTH
 from udvla_envs.calvin.options import STANDARD_STEP_LIMIT, CalvinOptions
+from udvla_envs.calvin.rendering import choose_device, probe_egl
 
 _STATE = ("x", "y", "z", "roll", "pitch", "yaw", "finger_gap", *(f"joint_{n}" for n in range(7)), "gripper")
 _ACTION_SPACES = {
@@ -69,7 +57,7 @@ class Calvin(Suite[CalvinOptions]):
         self._egl_devices: dict[int, int] = {}
         renderer = "TinyRenderer"
         if self.options.renderer == "egl":
-            self._egl_devices, driver = _probe_egl()
+            self._egl_devices, driver = probe_egl()
             renderer = f"EGL, {driver}"
         caveats = {
             "TinyRenderer images": self.options.renderer == "tiny",
@@ -85,30 +73,5 @@ class Calvin(Suite[CalvinOptions]):
     def make_simulator(self, cameras: Sequence[str], gpu: int | None = None) -> Simulator:
         from udvla_envs.calvin.simulator import CalvinSimulator
 
-        egl.choose_device(self._egl_devices, gpu)
+        choose_device(self._egl_devices, gpu)
         return CalvinSimulator(self._root, self.options, cameras)
-
-
-def _probe_egl() -> tuple[dict[int, int], str]:
-    """pybullet ends the process when EGL fails to start, so a child tries first."""
-    try:
-        return run_isolated(_start_egl)
-    except ChildError as error:
-        raise UsageError(
-            f"EGL did not start: {error}\nInstall libegl1 with your GPU's EGL driver, or with libegl-mesa0 "
-            "and libgl1-mesa-dri to draw on the CPU. -S renderer=tiny needs neither, but lowers the scores "
-            "of policies that see."
-        ) from None
-
-
-def _start_egl() -> tuple[dict[int, int], str]:
-    import pybullet
-
-    devices = egl.devices_by_gpu()
-    egl.choose_device(devices, gpu=None)
-    pybullet.connect(pybullet.DIRECT)
-    plugin = importlib.util.find_spec("eglRenderer")
-    if plugin is None or pybullet.loadPlugin(plugin.origin, "_eglRendererPlugin") < 0:
-        raise OSError("this build of pybullet has no working EGL plugin")
-    pybullet.getCameraImage(8, 8)
-    return devices, egl.current_renderer()

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from udvla_bench import ChildError, UsageError, run_isolated
-from udvla_envs.calvin.egl import devices_by_gpu
+from udvla_envs.egl import devices_by_gpu
 from udvla_envs.libero.upstream import environment
 
 _SYSTEM_PACKAGES = {"egl": "libegl1 libgl1-mesa-dri", "osmesa": "libosmesa6"}
