@@ -80,7 +80,7 @@ def naming_damage(path: Path | str, remedy: str) -> Iterator[None]:
 def check_trajectory(trajectory: Trajectory, data: Demonstrations) -> Trajectory:
     """Raise ValueError unless the arrays of another program's file fit `data` and each other."""
     steps, frames = len(trajectory.labelled), len(trajectory.frame_steps)
-    expected = {
+    expected: dict[str, tuple[np.ndarray, tuple[int, int]]] = {
         "actions": (trajectory.actions, (steps, len(data.protocol.action.low))),
         "states": (trajectory.states, (frames, len(data.protocol.state))),
     }

@@ -6,17 +6,15 @@ from typing import Annotated
 
 from typer import Option
 
+from udvla_bench import Checkpoint, PolicyName, PolicyOptions, SuiteName, SuiteOptions
+
 
 def serve(
-    suite: Annotated[str, Option(help="The suite to load the policy for. Its simulator is not needed.")],
-    policy: Annotated[str, Option(help="A policy from `udvla-bench list`, or FILE.py:NAME.")],
-    checkpoint: Annotated[str | None, Option(help="A folder or Hub id.")] = None,
-    policy_options: Annotated[
-        list[str] | None, Option("-P", metavar="KEY=VALUE", help="A policy option.")
-    ] = None,
-    suite_options: Annotated[
-        list[str] | None, Option("-S", metavar="KEY=VALUE", help="A suite option.")
-    ] = None,
+    suite: SuiteName,
+    policy: PolicyName,
+    checkpoint: Checkpoint = None,
+    policy_options: PolicyOptions = None,
+    suite_options: SuiteOptions = None,
     keys: Annotated[
         list[str] | None, Option("-K", metavar="KEY=VALUE", help="A message key, as in -K prompt_key=text.")
     ] = None,
@@ -42,7 +40,6 @@ def serve(
         with closing(choice.load(protocol, None)) as loaded:
             info = served_info(describe_policy(choice, loaded).model_dump())
             server = PolicyServer(loaded, info, keys=message_keys, seed=seed, api_key=api_key)
-            listener.listen()
             access = (
                 "with an API key" if api_key else f"to anyone who can reach it: {API_KEY_VARIABLE} is not set"
             )

@@ -93,11 +93,13 @@ class PolicyServer:
 
 
 def open_listener(host: str, port: int) -> socket.socket:
-    """Bind before the policy loads, so that a port in use is known at once."""
+    """Listen before the policy loads, so that a port in use is known at once."""
+    # asyncio turns Nagle's delay off only where the protocol is named, which create_server does not do.
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind((host, port))
+        listener.listen()
     except OSError as error:
         listener.close()
         raise UsageError(f"Cannot listen on {host} port {port}: {error.strerror}. Choose another.") from None

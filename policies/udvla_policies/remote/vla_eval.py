@@ -43,7 +43,7 @@ class VlaEvalPolicy(RemotePolicy[VlaEvalOptions]):
         await connection.close()
         if hello.get("protocol_version") != PROTOCOL_VERSION:
             raise UsageError(
-                f"{self.endpoint.name} speaks another version of vla-eval's protocol than {PROTOCOL_VERSION}. "
+                f"{self.endpoint.name} does not speak version {PROTOCOL_VERSION} of the protocol. "
                 "Serve the model with vla-eval 0.8."
             )
         params, ignored = Params.merge(hello.get("observation_params") or {}, self.options)
