@@ -66,7 +66,7 @@ class Arm:
         return self._data.qpos[self._robot._ref_gripper_joint_pos_indexes]
 
     def _update_controller(self) -> None:
-        """Hand the controller the arm's state. The arrays keep upstream's memory order, as BLAS rounds by it."""
+        """The arrays keep the memory order that robosuite gives them, as BLAS rounds by it."""
         model, data, controller, dofs = self._model, self._data, self._robot.controller, self._dof_ids
         linear, angular, velocity = self._jacobian[:3], self._jacobian[3:], data.qvel
         mujoco.mj_jacSite(model, data, linear, angular, self._robot.eef_site_id)

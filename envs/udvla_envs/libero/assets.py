@@ -39,14 +39,12 @@ def check_assets(folder: Path, *, accept_modified: bool) -> str | None:
     """None if the assets are upstream's. If they are not, and that is accepted, a hash of the changes."""
     expected = checksums()["assets"]
     if missing := _missing_from(folder):
-        raise UsageError(
-            f"{folder} lacks {len(missing)} of LIBERO's {len(expected)} assets, such as {missing[0]}. {_REMEDY}"
-        )
+        raise UsageError(f"{folder} lacks {len(missing)} of LIBERO's assets, such as {missing[0]}. {_REMEDY}")
     found = {name: _fingerprint([folder / name], _REMEDY) for name in expected}
     modified = {name: checksum for name, checksum in found.items() if checksum != expected[name]}
     if modified and not accept_modified:
         raise UsageError(
-            f"{len(modified)} of the assets in {folder} differ from LIBERO's, such as {next(iter(modified))}. "
+            f"In {folder}, {min(modified)} differs from LIBERO's copy (changed files: {len(modified)}). "
             f"{_REMEDY} If the change is meant, add -S modified_assets=true."
         )
     return fingerprint(modified) if modified else None

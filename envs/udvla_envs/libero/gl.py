@@ -6,6 +6,8 @@ import os
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from udvla_bench import ChildError, UsageError, run_isolated
 from udvla_envs.egl import devices_by_gpu
 from udvla_envs.libero.upstream import environment
@@ -14,7 +16,7 @@ _SYSTEM_PACKAGES = {"egl": "libegl1 libgl1-mesa-dri", "osmesa": "libosmesa6"}
 _PROBE_SCENE = """
 <mujoco>
   <visual><quality shadowsize="0"/></visual>
-  <worldbody><geom size="1"/></worldbody>
+  <worldbody><geom size="0.2"/></worldbody>
 </mujoco>"""
 
 
@@ -58,8 +60,15 @@ def _probe(backend: str) -> str:
     model = mujoco.MjModel.from_xml_string(_PROBE_SCENE)
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
-    with mujoco.Renderer(model, 32, 32) as renderer:
-        renderer.update_scene(data)
-        if not renderer.render().any():
-            raise RuntimeError("it draws black frames")
+    scene, viewport = mujoco.MjvScene(model, 10), mujoco.MjrRect(0, 0, 32, 32)
+    mujoco.mjv_updateScene(
+        model, data, mujoco.MjvOption(), None, mujoco.MjvCamera(), mujoco.mjtCatBit.mjCAT_ALL, scene
+    )
+    buffers = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+    mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, buffers)
+    mujoco.mjr_render(viewport, scene, buffers)
+    frame = np.zeros((32, 32, 3), np.uint8)
+    mujoco.mjr_readPixels(frame, None, viewport, buffers)
+    if not frame.any():
+        raise RuntimeError("it draws black frames")
     return GL.glGetString(GL.GL_RENDERER).decode()

@@ -19,6 +19,8 @@ _DEPTH = 0.025
 _LOWEST_GRIP = 0.011
 _AMPLE_CLEARANCE = 0.012
 _CORRIDOR = 0.12
+_METRES_PER_RADIAN = 0.002
+"""The clearance that is worth a turn of the wrist."""
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,19 @@ class Surroundings:
         """From above: across the narrow side, clear of the neighbours, with little turning of the wrist."""
         bottom, top = self.height_range()
         height = max(top - _DEPTH, bottom + _LOWEST_GRIP)
-        options = []
+        clasps, pinches = [], []
         for yaw in _YAWS:
             across, along = np.array([-np.sin(yaw), np.cos(yaw), 0]), np.array([np.cos(yaw), np.sin(yaw), 0])
             rotation = np.column_stack([across, along, [0, 0, -1]])
+            middle = np.mean(self._span(along)) * along + [0, 0, height]
             low, high = self._span(across)
-            pinched = high - low > _OPENING and self._is_round()
-            for grip in (low + _RIM_INSET, high - _RIM_INSET) if pinched else ((low + high) / 2,):
-                point = grip * across + np.mean(self._span(along)) * along + [0, 0, height]
-                cost = 0.002 * abs(yaw) - self._clearance(point, rotation) + (0 if pinched else high - low)
-                options.append((cost, Grasp(point - self.position, rotation)))
-        return min(options, key=lambda option: option[0])[1]
+            cost = _METRES_PER_RADIAN * abs(yaw)
+            if high - low < _OPENING:
+                clasps.append((cost + high - low, middle + (low + high) / 2 * across, rotation))
+            for rim in (low + _RIM_INSET, high - _RIM_INSET):
+                pinches.append((cost, middle + rim * across, rotation))
+        _, point, rotation = min(clasps or pinches, key=lambda grip: grip[0] - self._clearance(*grip[1:]))
+        return Grasp(point - self.position, rotation)
 
     def height_range(self) -> tuple[float, float]:
         return self._span(np.array([0.0, 0.0, 1.0]))
@@ -70,9 +74,6 @@ class Surroundings:
         way = np.linspace(start[:2], end[:2], 12)[:, None]
         gaps = np.linalg.norm(np.maximum(abs(way - centres[:, :2]) - reach[:, :2], 0), axis=-1).min(axis=0)
         return float(np.max(centres[:, 2] + reach[:, 2], where=gaps < _CORRIDOR, initial=-np.inf))
-
-    def _is_round(self) -> bool:
-        return all(np.ptp(self._span(axis)) > _OPENING for axis in np.eye(3)[:2])
 
     def _span(self, direction: Vector) -> tuple[float, float]:
         """The least and the most that the object reaches in a direction."""

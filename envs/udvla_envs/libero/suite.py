@@ -27,9 +27,7 @@ class Libero(Suite[LiberoOptions]):
         super().__init__(options)
         limits = options.step_limits or [STEP_LIMITS[group] for group in self.groups]
         if len(limits) not in (1, len(self.groups)):
-            raise UsageError(
-                f"step_limits has {len(limits)} numbers. Give one, or one for each of: {', '.join(self.groups)}."
-            )
+            raise UsageError(f"Give step_limits one number, or one for each of: {', '.join(self.groups)}.")
         self._step_limits = dict(zip(self.groups, cycle(limits), strict=False))
 
     @property
