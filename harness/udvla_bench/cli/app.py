@@ -1,6 +1,7 @@
 """The `udvla-bench` program: finds commands, and turns errors into messages and exit codes."""
 
 import os
+import re
 import shlex
 import signal
 import sys
@@ -38,8 +39,7 @@ def stop_incomplete(message: str) -> NoReturn:
 
 
 def _without_secret(word: str) -> str:
-    key, equals, _ = word.partition("=")
-    return f"{key}=..." if equals and key.lower().endswith(("key", "token", "password", "secret")) else word
+    return re.sub(r"((?:key|token|password|secret)=|://[^?]*\?).*", r"\1...", word, flags=re.IGNORECASE)
 
 
 def _print_version(asked: bool) -> None:

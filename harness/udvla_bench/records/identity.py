@@ -56,6 +56,8 @@ def describe_policy(choice: PolicyChoice, policy: Policy) -> PolicyRecord:
     info["checkpoint"] = info["checkpoint"] or choice.checkpoint
     if not info["fingerprint"] and choice.checkpoint and (path := Path(choice.checkpoint)).exists():
         info["fingerprint"] = fingerprint_files(filter(Path.is_file, [path, *sorted(path.rglob("*"))]))
+    if policy.needs.expert:
+        info["caveats"] = tuple(dict.fromkeys([*info["caveats"], "privileged state"]))
     options = choice.options.model_dump(mode="json")
     return PolicyRecord(name=choice.name, options=options, code=_code_fingerprint(choice.source), **info)
 

@@ -1,13 +1,12 @@
 from collections.abc import Sequence
 
-from udvla_bench import Chunk, Needs, Observation, Options, Policy, PolicyInfo
+from udvla_bench import Chunk, Needs, Observation, Options, Policy
 
 
 class ExpertPolicy(Policy[Options]):
     """The suite's scripted expert, which reads the simulator's true state."""
 
     needs = Needs(cameras=(), expert=True)
-    info = PolicyInfo(caveats=("privileged state",))
     max_batch = 1024
 
     def act(self, observations: Sequence[Observation]) -> list[Chunk | Exception]:
