@@ -29,6 +29,7 @@ def make_protocol(benchmark, step_limits, chain_length=1, **settings):
         benchmark=benchmark,
         version=1,
         chain_length=chain_length,
+        success_rule="last_step" if benchmark == "simpler_widowx" else "first_success",
         step_limits=step_limits,
         cameras={"main": (200, 200)},
         state=("x",),
@@ -72,7 +73,7 @@ def write_run(
 
 
 def chain_run(folder, scores, *, whole=None, steps=360, renderer="egl", **rest):
-    protocol = make_protocol("calvin", {"calvin": steps}, 5, chains="upstream", renderer=renderer)
+    protocol = make_protocol("calvin", {"calvin": steps}, 5, chains="upstream_1000", renderer=renderer)
     task = Task(name="chain", id=0, group="calvin", episodes=whole or len(scores))
     return write_run(folder, protocol, [task], {"chain": scores}, **rest)
 
@@ -110,3 +111,38 @@ def timed(chunk_seconds):
 def draw_chains(rng, success, size):
     """Chain scores where each subtask succeeds with probability `success`."""
     return np.minimum(rng.geometric(1 - np.asarray(success), size) - 1, 5)
+
+
+def mean_length(success):
+    return sum(success**position for position in range(1, 6))
+
+
+def speed_run(folder, milliseconds, *, device="Test GPU", **rest):
+    """What `speed` leaves: no episodes, and calls of 80 tokens a chunk timed at batch size 1."""
+    header = chain_run(folder, [0], **rest).header.model_copy(update={"plan": Plan(episodes={})})
+    (folder / "run.json").write_text(header.model_dump_json())
+    (folder / "episodes.jsonl").unlink()
+    batch = {
+        "batch_size": 1,
+        "latencies_ms": list(milliseconds * np.linspace(0.98, 1.02, 11)),
+        "median_ms": milliseconds,
+        "p95_ms": 1.02 * milliseconds,
+        "chunks_per_s": 1000 / milliseconds,
+        "tokens_per_chunk": 80,
+        "tokens_per_s": 80_000 / milliseconds,
+        "forward_passes": 4,
+        "peak_memory_gb": 1.5,
+    }
+    (folder / "speed.json").write_text(json.dumps({"device": device, "batches": [batch]}))
+    return load_run(folder)
+
+
+def rows_of(table):
+    """By each row's name, its cells by their column's."""
+    return {
+        table.columns[table.name_column].texts(row.cells[table.name_column])[0]: {
+            "marks": row.marks,
+            **{column.name: cell for column, cell in zip(table.columns, row.cells, strict=True)},
+        }
+        for row in table.rows
+    }

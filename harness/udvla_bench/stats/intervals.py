@@ -74,6 +74,12 @@ def effective_size(sizes: Sequence[int], weights: Sequence[float]) -> float:
     return 1 / sum(weight**2 / size for size, weight in zip(sizes, weights, strict=True))
 
 
+def variance_of_mean(tasks: Sequence[Floats], weights: Sequence[float]) -> Any:
+    """What the choice of episodes adds to the variance of the weighted mean."""
+    _, squares, size = _stratified_moments(tasks, weights)
+    return squares / (size * max(size - 1, 1))
+
+
 def _stratified_moments(tasks: Sequence[Floats], weights: Sequence[float]) -> tuple[Any, Any, float]:
     """The mean, and the sum of squares and size of a plain sample whose mean is as variable."""
     sizes = [task.shape[-1] for task in tasks]

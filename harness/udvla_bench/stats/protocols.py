@@ -1,14 +1,17 @@
 """Whether two protocols are the same, and where they are not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
+from udvla_bench.errors import UsageError
+from udvla_bench.records.run import Run
 from udvla_bench.suite import Protocol
 
 
 def protocol_fields(protocol: Protocol) -> dict[str, Any]:
     """Each field by its dotted name, as in "settings.backend"."""
-    return dict(_flatten(protocol.model_dump(mode="json"), ""))
+    return dict(flatten(protocol.model_dump(mode="json")))
 
 
 def differing_fields(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
@@ -24,9 +27,24 @@ def differing_fields(first: dict[str, Any], second: dict[str, Any]) -> list[str]
     ]
 
 
-def _flatten(fields: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+def require_one_protocol(runs: Sequence[Run]) -> None:
+    """Raises `UsageError`, naming the fields, unless the runs' protocols agree."""
+    for first, second in combinations(runs, 2):
+        ours, theirs = (protocol_fields(run.header.suite.protocol) for run in (first, second))
+        if names := differing_fields(ours, theirs):
+            found = [
+                f"{name} ({ours.get(name, 'unset')} and {theirs.get(name, 'unset')})"
+                for name in (["benchmark"] if "benchmark" in names else names)
+            ]
+            raise UsageError(
+                f"{first.folder} and {second.folder} cannot be compared, as their protocols differ in "
+                f"{', '.join(found)}. Run both with the same suite and -S options."
+            )
+
+
+def flatten(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
         if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{name}.")
+            yield from flatten(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value

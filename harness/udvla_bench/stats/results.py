@@ -23,6 +23,10 @@ class TaskResults:
     scores: Floats
     grasps: Floats
 
+    def reaching(self, position: int) -> "TaskResults":
+        """Scored 1 where at least `position` subtasks were done, and otherwise 0."""
+        return replace(self, scores=np.clip(self.scores - (position - 1), 0, 1))
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -34,6 +38,8 @@ class Timing:
     decode: dict[str, float]
     chunk_seconds: Floats
     """Each timed episode's mean policy time for one chunk."""
+    predicted: bool
+    """Whether frames were predicted too, which takes longer."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,9 @@ class Estimate:
 
 def read_results(run: Run) -> Results:
     plan = run.header.plan
-    if not plan.size or not plan.episodes.keys() <= {task.name for task in run.header.suite.tasks}:
+    if not plan.size:
+        raise UsageError(f"{run.folder} has no episodes. Name a folder that `run` wrote, not `speed`.")
+    if not plan.episodes.keys() <= {task.name for task in run.header.suite.tasks}:
         raise UsageError(
             f"{run.folder / HEADER_FILE} is damaged: its plan does not fit its tasks. Restore it from a copy."
         )
@@ -130,4 +138,5 @@ def _timing(scored: list[EpisodeRecord]) -> Timing:
         latency_seconds=sum(record.latency_seconds for record in timed),
         decode=dict(decode),
         chunk_seconds=np.array([record.policy_seconds / record.chunks for record in timed]),
+        predicted=any(record.predictions for record in scored),
     )

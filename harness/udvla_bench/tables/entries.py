@@ -1,6 +1,6 @@
 """Runs as the rows of tables: what joins into one row, and what marks a row."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -58,6 +58,14 @@ class Entry:
         return sum(len(task.episodes) for task in self.tasks)
 
     @property
+    def full_size(self) -> int:
+        return sum(task.episodes for run in self.runs for task in run.header.suite.tasks)
+
+    @property
+    def subset(self) -> bool:
+        return self.episode_count < self.full_size
+
+    @property
     def repeats(self) -> list[int]:
         return sorted({run.header.plan.repeats for run in self.runs})
 
@@ -65,10 +73,9 @@ class Entry:
     def caveats(self) -> tuple[str, ...]:
         """Why the scores are not comparable with published ones."""
         caveats = [c for run in self.runs for c in run.header.suite.caveats + run.header.policy.caveats]
-        whole = sum(task.episodes for run in self.runs for task in run.header.suite.tasks)
-        if self.episode_count < whole:
+        if self.subset:
             unit = "chains" if self.protocol.chain_length > 1 else "episodes"
-            caveats.append(f"subset: {self.episode_count} of {whole} {unit}")
+            caveats.append(f"subset: {self.episode_count} of {self.full_size} {unit}")
         return tuple(dict.fromkeys(caveats))
 
     @cached_property
@@ -83,8 +90,8 @@ class Entry:
                 for count in ("planned", "unscored", "errors")
             )
             marks.append(
-                f"incomplete: {planned - unscored} of {planned} scored, {errors} in error, {unscored - errors} "
-                "not run; ranges span every outcome of the rest"
+                f"incomplete: {planned - unscored} of {planned} scored, {errors} in error, "
+                f"{unscored - errors} not run; ranges span every outcome of the rest"
             )
         return tuple(marks)
 
@@ -99,6 +106,8 @@ class Cohort:
 
     title: str
     entries: tuple[Entry, ...]
+    fields: dict[str, Any]
+    """The protocol's, with the step limits of all entries."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -115,23 +124,27 @@ def split_name(split: str | None) -> str | None:
     return "→".join(part.strip() for part in split.replace("->", "→").split("→")) if split else None
 
 
-def rivals_among(entries: Sequence[Entry]) -> list[bool]:
+def rivals_among(entries: Sequence[Entry], *, beside_published: bool = False) -> list[bool]:
     """Which entries of one protocol and split may be ranked against each other.
 
     Those without caveats may. If there are none, all may that ran the same episodes with the same caveats.
     """
     terms = {
-        (entry.caveats, tuple((task.task.name, task.episodes) for task in entry.tasks))
+        (entry.caveats, tuple((task.task.name, task.episodes) for task in entry.tasks if entry.subset))
         for entry in entries
         if entry.complete
     }
-    return [entry.complete and (not entry.caveats or len(terms) == 1) for entry in entries]
+    alike = len(terms) == 1 and not beside_published
+    return [entry.complete and (alike or not entry.caveats) for entry in entries]
 
 
 def gather_cohorts(runs: Iterable[Run]) -> list[Cohort]:
-    """Sort runs by protocol, joining those that one policy made on different suites of a benchmark."""
+    """Sort runs by protocol, joining those that one policy made on different suites of a benchmark.
+
+    Runs that only timed a policy have no episodes, and are left out.
+    """
     members: list[tuple[dict[str, Any], list[Entry]]] = []
-    for run in {run.folder.resolve(): run for run in runs}.values():
+    for run in {run.folder.resolve(): run for run in runs if run.header.plan.size}.values():
         entry = Entry.of(run)
         fields = entry.fields | {"table": layout_of(entry.protocol.benchmark).table_of(entry.groups)}
         for known, entries in members:
@@ -149,23 +162,36 @@ def gather_cohorts(runs: Iterable[Run]) -> list[Cohort]:
         note = "Protocol: " + ", ".join(f"{name} = {fields.get(name, 'unset')}" for name in names) + "."
         number = f", protocol {namesakes.index(fields) + 1}" if len(namesakes) > 1 else ""
         cohorts.append(
-            Cohort(title + number, distinctly_labelled(_joined(entries)), (note,) if names else ())
+            Cohort(title + number, distinctly_labelled(_joined(entries)), fields, (note,) if names else ())
         )
     return cohorts
 
 
 def distinctly_labelled(entries: Sequence[Entry]) -> tuple[Entry, ...]:
-    """Add the folder's name, or failing that its path, to labels that several entries have."""
+    """Add to a label that several entries share the settings that differ, or failing that the folder."""
+    namesakes = defaultdict(list)
+    for index, entry in enumerate(entries):
+        namesakes[entry.label].append(index)
     labelled = list(entries)
-    for describe in (lambda folder: folder.resolve().name, str):
-        counts = Counter(entry.label for entry in labelled)
-        labelled = [
-            replace(entry, label=f"{original.label} ({describe(entry.runs[0].folder)})")
-            if counts[entry.label] > 1
-            else entry
-            for original, entry in zip(entries, labelled, strict=True)
-        ]
+    for label, indices in namesakes.items():
+        if len(indices) > 1:
+            for index, detail in zip(
+                indices, _distinctions([entries[i].runs[0] for i in indices]), strict=True
+            ):
+                labelled[index] = replace(entries[index], label=f"{label} ({detail})")
     return tuple(labelled)
+
+
+def _distinctions(runs: list[Run]) -> list[str]:
+    settings = [run.header.policy.options | {"seed": run.header.seed} for run in runs]
+    names = dict.fromkeys(name for other in settings for name in differing_fields(settings[0], other))
+    for details in (
+        [", ".join(f"{name}={own.get(name)}" for name in names) for own in settings],
+        [run.folder.resolve().name for run in runs],
+    ):
+        if len(set(details)) == len(runs):
+            return details
+    return [str(run.folder) for run in runs]
 
 
 def _joined(entries: list[Entry]) -> list[Entry]:

@@ -28,6 +28,8 @@ class Figure:
 class Link:
     text: str
     url: str
+    detail: str = ""
+    """Shown on pointing at the link, and kept in JSON."""
 
 
 Cell = str | Link | Figure | None
@@ -71,10 +73,14 @@ class Column:
             return f"{low} to {high}", ""
         return self.number(cell.value) + self.suffix, f"[{low}, {high}]" if self.intervals else ""
 
+    def rounded(self, value: float) -> float:
+        """Halves go away from zero, as in papers, whichever side of them the float fell. Never -0.0."""
+        return round(value * (1 + 1e-12), self.digits or 0) + 0.0
+
     def number(self, value: float) -> str:
         if self.floor is not None and value < self.floor:
             return f"<{self.floor:.{self.digits}f}"
-        rounded = round(value, self.digits or 0) + 0.0  # Adding zero turns -0.0 into 0.0.
+        rounded = self.rounded(value)
         return f"{rounded:{'+' if self.signed and rounded else ''}.{self.digits or 0}f}".replace("-", "−")
 
 
@@ -122,7 +128,7 @@ def with_best(columns: Sequence[Column], rows: Sequence[Row], rivals: Sequence[b
     cells = [list(row.cells) for row in rows]
     for index, column in enumerate(columns):
         entered = [
-            (row, figure, round(figure.value, column.digits or 0))
+            (row, figure, column.rounded(figure.value))
             for row, rival in zip(cells, rivals, strict=True)
             if column.contest
             and rival

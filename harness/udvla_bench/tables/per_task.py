@@ -58,7 +58,10 @@ def _table(cohort: Cohort, entries: tuple[Entry, ...], part: str) -> Table:
     for entry in entries:
         name = f"{entry.label}, {entry.split or 'split not stated'}" if several_splits else entry.label
         scale = 100 if len(entries) <= 2 else None
-        columns += [Column("Count", 0, name), Column("%", 1, name, True, scale=scale, marks=entry.marks)]
+        columns += [
+            Column("Solved", 0, name),
+            Column("Success (%)", 1, name, True, scale=scale, marks=entry.marks),
+        ]
     rows = []
     for group, task in keys:
         cells: list[Cell] = [*[layout_of(cohort.protocol.benchmark).heading(group)] * grouped, task]

@@ -11,10 +11,14 @@ _MODULES = {"markdown": "markdown", "latex": "latex", "csv": "data", "json": "da
 SUFFIXES = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json", ".html": "html"}
 
 
-def render_tables(tables: Sequence[Table], format: str = "markdown") -> str:
-    """The tables as "markdown", "latex", "csv", "json" or "html"."""
+def check_format(format: str) -> None:
     if format not in _MODULES:
         raise unknown_name("format", format, _MODULES)
+
+
+def render_tables(tables: Sequence[Table], format: str = "markdown") -> str:
+    """The tables as "markdown", "latex", "csv", "json" or "html"."""
+    check_format(format)
     module = import_module(f"udvla_bench.tables.formats.{_MODULES[format]}")
     return getattr(module, f"to_{format}")(tables)
 

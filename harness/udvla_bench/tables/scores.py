@@ -36,8 +36,7 @@ class ScoreColumns:
         if self.chained:
             return Column("Avg. length", 2, intervals=True, contest=True, scale=self.scale)
         layout = layout_of(self.benchmark)
-        named = self.groups[0] in layout.headings
-        title = "Average" if len(self.groups) > 1 else layout.heading(self.groups[0]) if named else "Success"
+        title = "Average" if len(self.groups) > 1 else layout.headings.get("".join(self.groups), "Success")
         return Column(title, 1, intervals=True, contest=True, scale=self.scale)
 
     @property
@@ -77,7 +76,7 @@ def position_rates(entry: Entry) -> list[Estimate]:
     """The share of chains that completed at least 1, 2, ... subtasks. Unscored chains stay unknown."""
 
     def rate(position: int) -> Estimate:
-        return estimate(entry.tasks, lambda task: np.clip(task.scores - (position - 1), 0, 1))
+        return estimate(entry.tasks, lambda task: task.reaching(position).scores)
 
     return [rate(position) for position in range(1, entry.protocol.chain_length + 1)]
 

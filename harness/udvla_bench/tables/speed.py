@@ -1,13 +1,33 @@
 """How fast policies decode."""
 
+import math
+from collections.abc import Sequence
+
+from udvla_bench.errors import UsageError
+from udvla_bench.records.run import Run
 from udvla_bench.records.schema import Hardware
+from udvla_bench.records.speed import SpeedRecord, read_speed
 from udvla_bench.tables.entries import Cohort, Entry
+from udvla_bench.tables.layouts import layout_of
 from udvla_bench.tables.model import Column, Figure, Row, Table
 
 CHUNK_NOTE = (
     "ms/chunk is the policy's time over the chunks it returned; latency is how long a batched call took."
 )
-TOKEN_NOTE = "Tokens/s is the output tokens that the policy counted over its decoding time."
+TOKEN_NOTE = (
+    "Tokens/s is the policy's output tokens over its decoding time. UD-VLA counts every slot of its output, "
+    "image and action, whichever decoder fills them."
+)
+_TIMING_COLUMNS = {
+    "batch_size": Column("Batch", 0),
+    "median_ms": Column("Median", 1, "Latency (ms)"),
+    "p95_ms": Column("95th pct.", 1, "Latency (ms)"),
+    "chunks_per_s": Column("Chunks/s", 2),
+    "tokens_per_chunk": Column("Tokens/chunk", 1),
+    "tokens_per_s": Column("Tokens/s", 1),
+    "forward_passes": Column("Passes/chunk", 1),
+    "peak_memory_gb": Column("Memory (GB)", 1),
+}
 
 
 def hardware_name(hardware: Hardware | None) -> str | None:
@@ -35,7 +55,8 @@ def speed_figures(entry: Entry) -> dict[str, float]:
         "Passes/chunk": (decoded("forward_passes"), chunks),
         "Malformed (%)": (decoded("malformed"), chunks / 100),
     }
-    return {title: count / per for title, (count, per) in ratios.items() if count is not None and per}
+    figures = {title: count / per for title, (count, per) in ratios.items() if count is not None and per}
+    return {title: figure for title, figure in figures.items() if math.isfinite(figure)}
 
 
 def speed_tables(cohort: Cohort) -> list[Table]:
@@ -50,3 +71,43 @@ def speed_tables(cohort: Cohort) -> list[Table]:
         rows.append(Row((entry.label, *cells, hardware or None), entry.marks))
     notes = (CHUNK_NOTE, TOKEN_NOTE) if "Tokens/s" in titles else (CHUNK_NOTE,)
     return [Table(f"{cohort.title}: decode speed", columns, tuple(rows), notes)] if rows else []
+
+
+def speed_record(run: Run) -> SpeedRecord:
+    if (record := read_speed(run.folder)) is None:
+        raise UsageError(f"{run.folder} has neither episodes nor timings. Run `speed` again.")
+    return record
+
+
+def timing_tables(runs: Sequence[Run]) -> list[Table]:
+    """For each benchmark, a row for each batch size of the runs that `speed` wrote."""
+    benchmarks = dict.fromkeys(run.header.suite.protocol.benchmark for run in runs)
+    return [
+        _timing_table(name, [run for run in runs if run.header.suite.protocol.benchmark == name])
+        for name in benchmarks
+    ]
+
+
+def _timing_table(benchmark: str, runs: list[Run]) -> Table:
+    records = [speed_record(run) for run in runs]
+    batches = [batch for record in records for batch in record.batches]
+    fields = [name for name in _TIMING_COLUMNS if any(getattr(batch, name) is not None for batch in batches)]
+    limited = any(batch.share_of_limit for batch in batches)
+    rows = []
+    for run, record in zip(runs, records, strict=True):
+        header = run.header
+        for batch in record.batches:
+            cells = [
+                None if getattr(batch, name) is None else Figure(getattr(batch, name)) for name in fields
+            ]
+            limit = f"{batch.share_of_limit:.0%} of {batch.limited_by}" if batch.share_of_limit else None
+            marks = (*header.suite.caveats, *header.policy.caveats)
+            rows.append(
+                Row((header.label, *cells, *[limit] * limited, record.device), marks, str(run.folder))
+            )
+    columns = [*(_TIMING_COLUMNS[name] for name in fields), *[Column("Device limit")] * limited]
+    notes = [TOKEN_NOTE] * ("tokens_per_s" in fields) + [note for record in records for note in record.notes]
+    title = f"{layout_of(benchmark).title}: timed calls"
+    return Table(
+        title, (Column("Policy"), *columns, Column("Device")), tuple(rows), tuple(dict.fromkeys(notes))
+    )

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from udvla_bench.tables.model import Cell, Figure, Link, Table, one_line
@@ -47,7 +48,12 @@ def to_csv(tables: Sequence[Table]) -> str:
                 if isinstance(cell, Figure):
                     content = [_rounded(cell.value), _rounded(cell.low), _rounded(cell.high), None]
                 else:
-                    content = [None, None, None, _inert(column.texts(cell)[0])]
+                    content = [
+                        None,
+                        None,
+                        None,
+                        _inert(f"{cell.text} {cell.url}" if isinstance(cell, Link) else cell),
+                    ]
                 marks = _inert("; ".join(row.marks + column.marks))
                 writer.writerow([*place, _inert(column.name), *content, marks])
     return output.getvalue()
@@ -56,7 +62,7 @@ def to_csv(tables: Sequence[Table]) -> str:
 def _plain(cell: Cell) -> Any:
     if isinstance(cell, Figure):
         return {"value": _rounded(cell.value), "low": _rounded(cell.low), "high": _rounded(cell.high)}
-    return cell.text if isinstance(cell, Link) else cell
+    return asdict(cell) if isinstance(cell, Link) else cell
 
 
 def _rounded(value: float | None) -> Any:

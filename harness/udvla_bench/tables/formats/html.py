@@ -6,8 +6,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from udvla_bench.tables.model import Figure, Link, Table
 
+LOADER = PackageLoader("udvla_bench.tables.formats")
 TEMPLATES = Environment(
-    loader=PackageLoader("udvla_bench.tables.formats"),
+    loader=LOADER,
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -4,8 +4,10 @@ from urllib.parse import quote
 
 from udvla_bench.tables.model import Cell, Column, Figure, Link, Table, one_line
 
-# An underscore inside a word is no markup, and task names are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+# Only what could be markup where it stands, as the text is read raw too: task names are full of underscores.
+_MARKUP = re.compile(
+    r"""[\\`*|~$\#] | <(?!\s) | &(?=[\w\#]) | (?<=\])[(\[:] | (?<![^\W_])_ | _(?![^\W_])""", re.VERBOSE
+)
 
 
 def to_markdown(tables: Sequence[Table]) -> str:
@@ -44,7 +46,8 @@ def _table(table: Table) -> str:
 def _cell(column: Column, cell: Cell) -> str:
     text, interval = column.texts(cell)
     if isinstance(cell, Link):
-        return f"[{escape(text)}]({quote(cell.url, safe=':/?=&#%')})"
+        label = escape(text.replace("[", "(").replace("]", ")"))
+        return f"[{label}]({quote(cell.url, safe=':/?=&#%')})"
     if isinstance(cell, Figure):
         return f"{f'**{text}**' if cell.best else text} {interval}".rstrip()
     return escape(text)

@@ -1,0 +1,1 @@
+"""The regression gate: runs against their baselines, in score and in speed."""

@@ -1,0 +1,1 @@
+"""Runs and published figures, ranked where that is fair, as a static site."""

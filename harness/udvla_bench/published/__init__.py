@@ -1,0 +1,1 @@
+"""Figures quoted from papers: their schema, and those that ship with the package."""

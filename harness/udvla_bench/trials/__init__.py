@@ -1,0 +1,1 @@
+"""Turning a CSV of trials into run folders."""

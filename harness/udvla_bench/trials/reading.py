@@ -1,0 +1,226 @@
+"""Reading a CSV of trials, as spreadsheets and people save it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from udvla_bench.errors import UsageError
+
+MAX_BYTES = 64 << 20
+MAX_TITLE_LINES = 30
+MAX_HEADER_LENGTH = 20_000
+DELIMITERS = ",;\t|"
+COLUMNS = {
+    "task": ("task", "task_name", "task_id"),
+    "success": ("success", "succeeded", "is_success", "outcome", "result"),
+    "score": ("score",),
+    "episode": ("episode", "episode_id", "episode_idx", "trial", "trial_id", "chain"),
+    "repeat": ("repeat",),
+    "group": ("group", "setting", "condition", "suite"),
+    "policy": ("policy", "model", "method"),
+    "grasp": ("grasp",),
+    "steps": ("steps",),
+    "status": ("status",),
+}
+_ROLES = {name: role for role, names in COLUMNS.items() for name in names}
+_YES = ("true", "t", "yes", "y", "success", "succeeded", "pass", "passed", "✓", "✔")
+_NO = ("false", "f", "no", "n", "failure", "fail", "failed", "✗", "✘")
+_WORDS = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
+_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,15})([.,]00?)?")
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
+_INVISIBLE = dict.fromkeys([0x200B, 0x200E, 0x200F, 0xFEFF])
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Names are empty, and numbers None, where the file has no such column."""
+
+    line: int
+    policy: str
+    group: str
+    task: str
+    episode: int | None
+    repeat: int | None
+    score: int | None
+    """None for a trial that ended in an error."""
+    steps: int | None
+    grasp: int | None
+
+
+@dataclass(frozen=True)
+class TrialFile:
+    path: Path
+    trials: list[Trial]
+    ignored_columns: list[str]
+
+
+class _BadRow(Exception):
+    pass
+
+
+def bad_line(path: Path, line: int, problem: object) -> UsageError:
+    return UsageError(f"{path}, line {line}: {problem}")
+
+
+def read_trials(path: Path, chain_length: int, *, needs_task: bool) -> TrialFile:
+    """Raises `UsageError`, naming the line, for anything whose meaning is not plain."""
+    text = _read_text(path)
+    outcomes = ("score",) if chain_length > 1 else ("success", "score")
+    header_line, delimiter, header = _find_header(path, text, outcomes, needs_task)
+    roles = _roles(path, header_line, header)
+    outcome = next(role for role in outcomes if role in roles)
+    trials = []
+    for line, cells in _rows(path, text, delimiter):
+        if line <= header_line or _is_filler(cells, header):
+            continue
+        try:
+            if any(cells[len(header) :]):
+                raise _BadRow(
+                    f"it has more cells than the header. Put quotes around text that holds '{delimiter}'."
+                )
+            row = {role: cells[index] if index < len(cells) else "" for role, index in roles.items()}
+            trials.append(_trial(line, row, outcome, chain_length))
+        except _BadRow as problem:
+            raise bad_line(path, line, problem) from None
+    if not trials:
+        raise UsageError(f"{path} has no trials under its header. Give each trial a row.")
+    used = {index for role, index in roles.items() if role == outcome or role not in ("success", "score")}
+    return TrialFile(path, _one_spelling(trials), [n for i, n in enumerate(header) if n and i not in used])
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UsageError(
+                f"{path} is over {MAX_BYTES >> 20} MB. Drop the columns that are not needed, or split it."
+            )
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+
+
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line and its tidied cells."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            # An unclosed quote would take the trials below it for part of one cell.
+            below = [part for cell in cells if "\n" in cell for part in cell.split("\n")[1:]]
+            if any(part.count(delimiter) >= max(len(cells) - 1, 1) for part in below):
+                raise csv.Error("a quoted cell runs on into the rows below")
+            yield line, [_tidy(cell) for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise bad_line(path, line, f"{error}. Check its quotes.") from None
+
+
+def _tidy(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", cell).translate(_INVISIBLE).split())
+
+
+def _role(name: str) -> str | None:
+    return _ROLES.get("_".join(re.findall(r"[^\W_]+", re.sub(r"\([^()]*\)", "", name).casefold())))
+
+
+def _find_header(
+    path: Path, text: str, outcomes: tuple[str, ...], needs_task: bool
+) -> tuple[int, str, list[str]]:
+    """The first line that names the columns, below any title, and the delimiter with which it does."""
+    for number, line in enumerate(islice(io.StringIO(text), MAX_TITLE_LINES), start=1):
+        start = line[:MAX_HEADER_LENGTH]
+        rows = {d: next(_rows(path, start.rstrip("\n"), d), (1, []))[1] for d in DELIMITERS}
+        delimiter = max(rows, key=lambda d: sum(_role(cell) is not None for cell in rows[d]))
+        roles = set(map(_role, rows[delimiter]))
+        if roles.intersection(outcomes) and ("task" in roles or not needs_task):
+            return number, delimiter, rows[delimiter]
+    wanted = "'task' and " * needs_task + " or ".join(f"'{name}'" for name in outcomes)
+    raise UsageError(
+        f"{path}, line 1: no header row names the columns {wanted}. "
+        "Add one, with commas, semicolons or tabs between the names."
+    )
+
+
+def _roles(path: Path, line: int, header: list[str]) -> dict[str, int]:
+    roles: dict[str, int] = {}
+    for index, name in enumerate(header):
+        if role := _role(name):
+            if role in roles:
+                raise bad_line(
+                    path, line, f"'{header[roles[role]]}' and '{name}' both give the {role}. Rename one."
+                )
+            roles[role] = index
+    return roles
+
+
+def _is_filler(cells: list[str], header: list[str]) -> bool:
+    """An empty row, a comment, or the header again, as where files were joined."""
+    return not any(cells) or cells == header or (cells[0].startswith("#") and not any(cells[1:]))
+
+
+def _trial(line: int, row: Mapping[str, str], outcome: str, chain_length: int) -> Trial:
+    for role in ("policy", "group", "task"):
+        if _SUMMARY.fullmatch(row.get(role, "")):
+            raise _BadRow(f"'{row[role]}' looks like a summary and not a trial. Delete the row.")
+    in_error = "error" in (row[outcome].casefold(), row.get("status", "").casefold())
+    for role in ("policy", "group", "task", "episode", "repeat"):
+        if row.get(role) == "":
+            raise _BadRow(
+                f"the {role} is empty. Fill it in on every row, or delete the row if it is no trial."
+            )
+    return Trial(
+        line=line,
+        policy=row.get("policy", ""),
+        group=row.get("group", ""),
+        task=row.get("task", ""),
+        episode=_number(row, "episode"),
+        repeat=_number(row, "repeat"),
+        score=None if in_error else _outcome(row, outcome, chain_length),
+        steps=_number(row, "steps"),
+        grasp=_outcome(row, "grasp", 1) if "grasp" in row and not in_error else None,
+    )
+
+
+def _number(row: Mapping[str, str], role: str) -> int | None:
+    if not row.get(role):
+        return None
+    if match := _WHOLE_NUMBER.fullmatch(row[role]):
+        return int(match[1])
+    raise _BadRow(f"the {role} is '{row[role][:40]}'. Write a whole number from 0, without separators.")
+
+
+def _outcome(row: Mapping[str, str], role: str, highest: int) -> int:
+    text, match = row[role], _WHOLE_NUMBER.fullmatch(row[role])
+    if match and int(match[1]) <= highest:
+        return int(match[1])
+    if highest == 1 and text.casefold() in _WORDS:
+        return _WORDS[text.casefold()]
+    allowed = "1 or 0 (or yes or no)" if highest == 1 else f"0 to {highest}"
+    hint = " Scores of chains need --chain-length." if match and role == "score" else ""
+    found = f"'{text[:40]}'" if text else "empty"
+    raise _BadRow(f"the {role} is {found}. Write {allowed}, or 'error' for a trial without a result.{hint}")
+
+
+def _one_spelling(trials: list[Trial]) -> list[Trial]:
+    """Names that differ only in case are one name, in its commonest spelling."""
+    spellings = {}
+    for role in ("policy", "group", "task"):
+        for name, _ in reversed(Counter(getattr(trial, role) for trial in trials).most_common()):
+            spellings[role, name.casefold()] = name
+    return [
+        replace(
+            trial,
+            policy=spellings["policy", trial.policy.casefold()],
+            group=spellings["group", trial.group.casefold()],
+            task=spellings["task", trial.task.casefold()],
+        )
+        for trial in trials
+    ]

@@ -1,0 +1,164 @@
+import json
+import re
+
+import numpy as np
+import pytest
+import tomli
+
+from tests.reports.runs import ERROR, chain_run, libero_run, rows_of, widowx_run
+from udvla_bench.leaderboard.boards import board_table, make_boards
+from udvla_bench.published.loading import load_quotes
+from udvla_bench.tables.entries import gather_cohorts
+
+OWN_FIGURES = """
+[sources.ours]
+title = "Our report"
+url = "https://example.org/report"
+
+[[results]]
+model = "Mine"
+benchmark = "calvin"
+split = "ABC->D"
+score = 4.2
+parts = [96, 90, 84, 78, 72]
+episodes = 1000
+source = "ours"
+"""
+
+
+def boards(*runs):
+    return {b.title: rows_of(board_table(b)) for b in make_boards(gather_cohorts(runs), load_quotes())}
+
+
+def test_packaged_figures_are_ranked_by_split_with_their_evidence():
+    tables = boards()
+    assert list(tables) == ["CALVIN, ABCD→D", "CALVIN, ABC→D", "LIBERO", "SimplerEnv-WidowX (ms2 backend)"]
+    ours, theirs = (tables["CALVIN, ABCD→D"][name] for name in ("UD-VLA", "MDT"))
+    assert "UD-VLA" not in tables["CALVIN, ABC→D"]
+    assert (ours["Evidence"], ours["Source"].text, ours["Chains"].value) == (
+        "quoted",
+        "UD-VLA project page",
+        500,
+    )
+    assert (ours["Avg. length"].high - ours["Avg. length"].low) / 2 == pytest.approx(0.085, abs=0.005)
+    assert (theirs["Evidence"], theirs["Chains"], theirs["Avg. length"].low) == (
+        "quoted, second-hand",
+        None,
+        None,
+    )
+
+
+def test_exactly_the_rows_whose_parts_do_not_add_up_are_flagged():
+    rows = [(name, row) for table in boards().values() for name, row in table.items()]
+    flagged = {name for name, row in rows if any("Does not add up" in mark for mark in row["marks"])}
+    assert flagged == {"UniVLA without history frames", "ReconVLA", "X-VLA", "pi0-FAST", "pi0"}
+
+
+def test_a_run_within_noise_of_a_paper_ties_with_it(tmp_path):
+    run = chain_run(tmp_path / "mine", [5] * 880 + [2] * 120, training_split="ABCD->D")
+    table = boards(run)["CALVIN, ABCD→D"]
+    assert table["FLOWER-VLA-EDAR"]["Rank"] == "1"
+    assert table["mine"]["Rank"].startswith("2–") and table["UD-VLA"]["Rank"].startswith("2–")
+
+
+@pytest.mark.parametrize(
+    ("scores", "flaw"),
+    [
+        ([5] * 50, {"whole": 1000}),
+        ([5] * 50, {"caveats": ["stand-in assets"]}),
+        ([5] * 50, {"policy_caveats": ["privileged state"]}),
+        ([5] * 50 + [ERROR], {}),
+    ],
+)
+def test_a_marked_run_is_never_ranked_against_published_rows(tmp_path, scores, flaw):
+    table = boards(chain_run(tmp_path / "mine", scores, training_split="ABCD->D", **flaw))["CALVIN, ABCD→D"]
+    assert list(table)[-1] == "mine" and table["mine"]["marks"]
+    assert table["mine"]["Rank"] is None and not table["mine"]["Avg. length"].best
+
+
+def test_other_splits_protocols_and_backends_stand_alone(tmp_path):
+    tables = boards(
+        chain_run(tmp_path / "unknown", [5]),
+        chain_run(tmp_path / "lenient", [5], steps=1000, training_split="ABCD->D"),
+        widowx_run(tmp_path / "port", np.ones((4, 24), int), backend="ms3"),
+    )
+    assert sorted(list(rows) for rows in tables.values() if len(rows) < 10) == [
+        ["lenient"],
+        ["port"],
+        ["unknown"],
+    ]
+
+
+def test_one_libero_suite_has_no_average_or_rank(tmp_path):
+    run = libero_run(tmp_path / "mine", {"libero_goal": np.ones((2, 5), int)}, training_split="LIBERO")
+    row = boards(run)["LIBERO"]["mine"]
+    assert (row["Rank"], row["Average"], row["Goal"].value) == (None, None, 100)
+
+
+def test_runs_with_the_same_caveats_are_ranked_among_themselves(tmp_path):
+    runs = [chain_run(tmp_path / str(score), [score] * 50, whole=1000) for score in (1, 4)]
+    assert {name: row["Rank"] for name, row in boards(*runs)["CALVIN, split not stated"].items()} == {
+        "4": "1",
+        "1": "2",
+    }
+
+
+@pytest.mark.parametrize("name", ["own.toml", "own.json"])
+def test_users_add_their_own_figures(tmp_path, cli, name):
+    text = OWN_FIGURES if name.endswith("toml") else json.dumps(tomli.loads(OWN_FIGURES), indent=1)
+    (tmp_path / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    beside = cli("leaderboard", "--published", name).out
+    assert re.search(r"Seer-Large.*\n.*RoboVLMs.*\n.*Mine.*4\.20 \[4\.\d\d, 4\.\d\d\].*Our report", beside)
+    assert "Seer" not in cli("leaderboard", "--published", name, "--no-packaged").out
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "message"),
+    [
+        ("score = 4.2", "score = 4,2", "line 10"),
+        ("score = 4.2", "score = 84", "result 1 (Mine): score is the average chain length"),
+        ("score = 4.2", "score = nan", "result 1 (Mine): score"),
+        ("episodes", "episods", "result 1 (Mine): episods"),
+        ('"calvin"', '"CALVIN"', "Did you mean 'calvin'"),
+        ('source = "ours"', 'source = "our"', "Did you mean 'ours'"),
+        ("96, 90, ", "", "parts must list 5"),
+        ("https:", "javascript:", "url"),
+        ("[sources.ours]", "format_version = 2\n[sources.ours]", "Upgrade"),
+    ],
+)
+def test_a_bad_file_of_figures_is_named_and_writes_nothing(tmp_path, cli, good, bad, message):
+    (tmp_path / "own.toml").write_text(OWN_FIGURES.replace(good, bad))
+    result = cli("leaderboard", "--published", "own.toml")
+    assert result.code == 2 and "own.toml" in result.err and message in result.err
+    assert not (tmp_path / "site").exists()
+
+
+def test_a_site_replaces_only_an_earlier_site(tmp_path, cli):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/index.html").write_text("mine")
+    assert (
+        cli("leaderboard", "--out", "home").code == 2 and (tmp_path / "home/index.html").read_text() == "mine"
+    )
+    assert cli("leaderboard", chain_run(tmp_path / "a", [5, ERROR])).code == 0
+    (tmp_path / "site/CNAME").touch()
+    assert len(list(tmp_path.glob("site/pages/*/index.html"))) == 1
+    assert cli("leaderboard").code == 0
+    assert not list(tmp_path.glob("site/pages/*")) and (tmp_path / "site/CNAME").exists()
+
+
+def test_media_paths_never_leave_the_run_folder(tmp_path, cli):
+    (tmp_path / "private.mp4").write_text("private")
+    paths = [
+        "../private.mp4",
+        str(tmp_path / "private.mp4"),
+        "link.mp4",
+        "run.json",
+        "gone.mp4",
+        "a\0",
+        "own.mp4",
+    ]
+    run = chain_run(tmp_path / "a", [5] * 7 + [ERROR], record=lambda line: {"video": paths[line["episode"]]})
+    (run.folder / "link.mp4").symlink_to(tmp_path / "private.mp4")
+    (run.folder / "own.mp4").write_text("own")
+    assert cli("leaderboard", run).code == 0
+    assert [path.read_text() for path in tmp_path.glob("site/**/*.mp4")] == ["own"]
