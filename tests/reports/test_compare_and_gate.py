@@ -31,7 +31,7 @@ def test_compare_gives_the_gap_its_p_value_and_the_flips(tmp_path):
 def test_a_gap_within_noise_says_how_many_more_episodes_it_takes(tmp_path, cli):
     before, after = chain_run(tmp_path / "a", losing(4)[::-1]), chain_run(tmp_path / "b", losing(6))
     result = cli("compare", before, after)
-    # 10.5 × 0.10 / 0.02² is 2627 chains in all.
+    # 10.5 * 0.10 / 0.02² is 2627 chains in all.
     assert result.code == 0 and "within noise" in result.out and "about 2500 more chains" in result.out
     assert "has the same score" in cli("compare", before, before).out
 
@@ -139,3 +139,18 @@ def test_runs_of_speed_are_gated_too(tmp_path, cli):
     assert statuses((slow, fast), (fast, slow), (elsewhere, fast)) == ["failed", "passed", "skipped"]
     assert cli("gate", slow, "--baseline", fast, "--speed-tolerance", 1).code == 0
     assert "has no episodes" in cli("gate", slow, "--baseline", chain_run(tmp_path / "scored", [5])).err
+
+
+def test_trees_of_runs_are_paired_by_path_and_nothing_goes_missing(tmp_path, cli):
+    for tree in ("old", "new", "worse"):
+        chain_run(tmp_path / tree / "a/seed0", losing(0))
+        chain_run(tmp_path / tree / "b/seed0", losing(90 if tree == "worse" else 50))
+        speed_run(tmp_path / tree / "a/speed", 40)
+    assert (cli("gate", "new", "--baseline", "old").code, cli("gate", "worse", "--baseline", "old").code) == (
+        0,
+        1,
+    )
+    chain_run(tmp_path / "old/c/seed0", losing(0))
+    missing, unrecorded = cli("gate", "new", "--baseline", "old"), cli("gate", "old", "--baseline", "new")
+    assert missing.code == 3 and "No run matches the baseline old/c/seed0" in missing.out
+    assert unrecorded.code == 2 and "copy it to new/c/seed0" in unrecorded.err

@@ -21,8 +21,9 @@ from udvla_bench.tables.render import render_tables
 from udvla_bench.tables.report import report_tables
 
 NAMES = [
-    AWKWARD, "=cmd|' /C calc'!A0", "-1+2", "@sum", "[x](y) ![z](w)", "*a* _b_ `c` ~~d~~", "&amp; <script>x</script>",
-    r"\input{/x} $^#}", "[bold]x[/]", 'say "hi", ok', "π0 café 模型 🙂", "back\\", "*first", "a--b",
+    AWKWARD, "=cmd|' /C calc'!A0", "-1+2", "@sum", "[x](y) ![z](w)", "*a* _b_ `c` ~~d~~",
+    "&amp; <script>x</script>", r"\input{/x} $^#}", "[bold]x[/]", 'say "hi", ok', "π0 café 模型 🙂",
+    "back\\", "*first", "a--b",
 ]  # fmt: skip
 
 

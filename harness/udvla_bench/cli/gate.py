@@ -7,7 +7,9 @@ from udvla_bench.errors import UsageError
 
 
 def gate(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Folders that `run` or `speed` wrote.")],
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="Folders that `run` or `speed` wrote, or trees of them.")
+    ],
     baseline: Annotated[list[Path], Option(metavar="RUN", help="One for each run, in the same order.")],
     summary: Annotated[Path | None, Option(help="Write the Markdown summary to this file too.")] = None,
     junit: Annotated[Path | None, Option(help="Write JUnit XML to this file.")] = None,
@@ -16,13 +18,13 @@ def gate(
     ] = None,
 ) -> None:
     """Exit with 1 if a run's score or speed has really dropped, and with 3 if it is incomplete."""
-    from udvla_bench.gate.judging import SPEED_TOLERANCE, gate_runs
-    from udvla_bench.tables.files import find_runs, write_text
+    from udvla_bench.gate.judging import SPEED_TOLERANCE, gate_runs, pair_folders
+    from udvla_bench.tables.files import write_text
     from udvla_bench.tables.render import print_tables
 
     if len(runs) != len(baseline):
         raise UsageError(f"Give one --baseline for each run: there are {len(baseline)} for {len(runs)}.")
-    pairs = [(find_runs([new]), find_runs([old])) for new, old in zip(runs, baseline, strict=True)]
+    pairs = [pair for new, old in zip(runs, baseline, strict=True) for pair in pair_folders(new, old)]
     verdict = gate_runs(pairs, SPEED_TOLERANCE if speed_tolerance is None else speed_tolerance)
     print_tables(verdict.tables())
     if summary:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 from udvla_bench.errors import UsageError
 from udvla_bench.gate.timings import Timings, call_timings, episode_timings
@@ -9,19 +10,18 @@ from udvla_bench.gate.verdict import Check, Verdict
 from udvla_bench.records.run import Run
 from udvla_bench.stats.protocols import require_one_protocol
 from udvla_bench.stats.significance import ALPHA, POWER, holm
-from udvla_bench.tables.comparison import P_COLUMN, Matchup, single_entry
+from udvla_bench.tables.comparison import P_COLUMN, Matchup
+from udvla_bench.tables.entries import Entry
+from udvla_bench.tables.files import find_runs
 from udvla_bench.tables.model import Column, Figure
 
 SPEED_ALPHA = 0.005
 SCORE_ALPHA = ALPHA - SPEED_ALPHA
 SPEED_TOLERANCE = 0.25
 
-Side = Run | Sequence[Run]
-"""A run, or the runs of one policy that join into one row."""
 
-
-def gate_runs(pairs: Sequence[tuple[Side, Side]], speed_tolerance: float = SPEED_TOLERANCE) -> Verdict:
-    """Judge each (run, baseline), both made by `run` or both by `speed`.
+def gate_runs(pairs: Sequence[tuple[Run | None, Run]], speed_tolerance: float = SPEED_TOLERANCE) -> Verdict:
+    """Judge each (run, baseline), both made by `run` or both by `speed`. A run of None is missing.
 
     Where nothing has changed, the chance of any failure is at most 5%. `speed_tolerance` is the share
     by which a policy may be slower, as timings drift between runs by more than they scatter within one.
@@ -30,29 +30,50 @@ def gate_runs(pairs: Sequence[tuple[Side, Side]], speed_tolerance: float = SPEED
         raise UsageError("There is nothing to gate. Name a run and its baseline.")
     if not (math.isfinite(speed_tolerance) and speed_tolerance >= 0):
         raise UsageError("The speed tolerance is a share from 0, such as 0.25 for 25%.")
+    names = _names([run or baseline for run, baseline in pairs])
     matchups: dict[str, Matchup] = {}
     timings: list[Timings] = []
-    names: list[str] = []
-    for pair in pairs:
-        runs, baselines = ([side] if isinstance(side, Run) else list(side) for side in pair)
-        names.append(name := _name(runs, names))
-        if len(runs) == len(baselines) == 1 and not (
-            runs[0].header.plan.size or baselines[0].header.plan.size
-        ):
-            require_one_protocol(baselines + runs)
-            timings += call_timings(name, baselines[0], runs[0])
-        else:
-            matchups[name] = Matchup.of(single_entry(baselines), single_entry(runs))
+    checks = []
+    for name, (run, baseline) in zip(names, pairs, strict=True):
+        if run is None:
+            checks.append(
+                Check(name, "presence", "incomplete", f"No run matches the baseline {baseline.folder}.")
+            )
+        elif run.header.plan.size or baseline.header.plan.size:
+            matchups[name] = Matchup.of(Entry.of(baseline), Entry.of(run))
             timings += [episode_timings(name, matchups[name])] * matchups[name].complete
+        else:
+            require_one_protocol([baseline, run])
+            timings += call_timings(name, baseline, run)
     speed_alpha = SPEED_ALPHA / max(1, sum(not timing.obstacle for timing in timings))
-    checks = _score_checks(matchups) + [timing.check(speed_tolerance, speed_alpha) for timing in timings]
+    checks += _score_checks(matchups) + [timing.check(speed_tolerance, speed_alpha) for timing in timings]
     return Verdict(tuple(sorted(checks, key=lambda check: names.index(check.run))))
 
 
-def _name(runs: list[Run], taken: list[str]) -> str:
-    suites = ", ".join(dict.fromkeys(run.header.suite.name for run in runs))
-    name = f"{runs[0].header.label} on {suites}"
-    return f"{name} (pair {len(taken) + 1})" if name in taken else name
+def pair_folders(runs: Path, baselines: Path) -> list[tuple[Run | None, Run]]:
+    """A run with its baseline or, in two trees of runs, each with the one at the same relative path."""
+    new, old = (
+        {run.folder.relative_to(root): run for run in find_runs([root])} for root in (runs, baselines)
+    )
+    if len(new) == len(old) == 1 and Path() in new | old:
+        return list(zip(new.values(), old.values(), strict=True))
+    for place in sorted(new.keys() - old.keys()):
+        raise UsageError(
+            f"{new[place].folder} has no baseline. If it is sound, copy it to {baselines / place} to record one."
+        )
+    return [(new.get(place), baseline) for place, baseline in old.items()]
+
+
+def _names(runs: list[Run]) -> list[str]:
+    """Distinct, so that each has its own JUnit case."""
+    plain = [
+        f"{run.header.label} on {run.header.suite.name}" + ", timed" * (not run.header.plan.size)
+        for run in runs
+    ]
+    return [
+        f"{name} ({index + 1}: {run.folder.name})" if plain.count(name) > 1 else name
+        for index, (name, run) in enumerate(zip(plain, runs, strict=True))
+    ]
 
 
 def _score_checks(matchups: dict[str, Matchup]) -> list[Check]:

@@ -96,14 +96,14 @@ def call_timings(name: str, baseline: Run, run: Run) -> list[Timings]:
 
 
 def _of_episodes(entry: Entry) -> Sample:
-    headers, timings = [run.header for run in entry.runs], [results.timing for results in entry.results]
+    header, timing = entry.runs[0].header, entry.results[0].timing
     conditions = {
-        "hardware": {header.hardware for header in headers} - {None},
-        "workers": {header.workers for header in headers},
-        "batch size": {header.batch_size for header in headers},
-        "predicting frames": any(timing.predicted for timing in timings),
+        "hardware": header.hardware,
+        "workers": header.workers,
+        "batch size": header.batch_size,
+        "predicting frames": timing.predicted,
     }
-    return Sample(_usable(1000 * np.concatenate([timing.chunk_seconds for timing in timings])), conditions)
+    return Sample(_usable(1000 * timing.chunk_seconds), conditions)
 
 
 def _of_calls(run: Run) -> dict[int, Sample]:

@@ -113,11 +113,11 @@ def compare_runs(baseline: Run | Sequence[Run], *others: Run | Sequence[Run]) ->
     """
     if not others:
         raise UsageError("A comparison takes at least two runs.")
-    first, *rest = distinctly_labelled([single_entry(runs) for runs in (baseline, *others)])
+    first, *rest = distinctly_labelled([_single_entry(runs) for runs in (baseline, *others)])
     return Comparison(tuple(Matchup.of(first, entry) for entry in rest))
 
 
-def single_entry(runs: Run | Sequence[Run]) -> Entry:
+def _single_entry(runs: Run | Sequence[Run]) -> Entry:
     runs = [runs] if isinstance(runs, Run) else runs
     if len(runs) == 1:
         return Entry.of(runs[0])
