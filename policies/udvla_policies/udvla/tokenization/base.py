@@ -46,7 +46,7 @@ class VisionTokenizer(Tokenizer):
     @abstractmethod
     def decode(self, codes: NDArray[np.int64], camera: str) -> NDArray[np.uint8]: ...
 
-    def move_to(self, device: str) -> None:  # noqa: B027
+    def move_to(self, device: str) -> None:
         """Compute on this torch device from now on, if that pays."""
 
 

@@ -1,0 +1,1 @@
+"""Timing a policy without a simulator."""

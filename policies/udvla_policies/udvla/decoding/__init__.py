@@ -1,0 +1,1 @@
+"""The decoders, which fill the generated region of a batch of sequences."""

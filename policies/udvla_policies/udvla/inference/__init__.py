@@ -1,0 +1,1 @@
+"""Fast forward passes over the weights of a Llama model."""

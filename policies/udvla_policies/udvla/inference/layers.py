@@ -1,0 +1,120 @@
+"""A Llama layer for decoding: fused projections, a cache written in place, and a cut after attention.
+
+The cut lets the last layer's feed-forward half run only on the rows whose logits are wanted. Both
+halves return their last residual term unadded, so that a compiler can fuse it with the next norm.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.attention.flex_attention import BlockMask, flex_attention
+
+_FP8 = torch.float8_e4m3fn
+_FP8_MAX = torch.finfo(_FP8).max
+
+
+class Projection(NamedTuple):
+    weight: Tensor
+    scale: Tensor | None = None
+    """For each output, where the weight is FP8."""
+
+
+class Layer(NamedTuple):
+    attention_norm: Tensor
+    qkv: Projection
+    out: Projection
+    mlp_norm: Tensor
+    gate_up: Projection
+    down: Projection
+    eps: float
+
+
+class LayerCache(NamedTuple):
+    keys: Tensor
+    values: Tensor
+    """Both (batch, key-value heads, columns, head size)."""
+
+
+class Placement(NamedTuple):
+    """Where the tokens of one pass stand, and what they see."""
+
+    columns: Tensor
+    cos: Tensor
+    sin: Tensor
+    """(batch, tokens, 1, head size). The first half of `sin` is negated."""
+    mask: BlockMask | Tensor
+
+
+def take_layer(layer: nn.Module, fp8: bool) -> Layer:
+    """From a `LlamaDecoderLayer`, which stays usable and, FP8 apart, shares its memory with the result."""
+    attention, mlp = layer.get_submodule("self_attn"), layer.get_submodule("mlp")
+    norms = layer.input_layernorm, layer.post_attention_layernorm
+
+    def fused(parent: nn.Module, *names: str) -> Projection:
+        parts = [parent.get_parameter(f"{name}_proj.weight") for name in names]
+        weight = torch.cat(parts) if len(parts) > 1 else parts[0].detach()
+        for part, view in zip(parts, weight.split([len(part) for part in parts]), strict=True):
+            part.data = view
+        return Projection(*_quantise(weight)) if fp8 else Projection(weight)
+
+    return Layer(
+        attention_norm=norms[0].weight.detach(),
+        qkv=fused(attention, "q", "k", "v"),
+        out=fused(attention, "o"),
+        mlp_norm=norms[1].weight.detach(),
+        gate_up=fused(mlp, "gate", "up"),
+        down=fused(mlp, "down"),
+        eps=norms[0].variance_epsilon,
+    )
+
+
+def attend(
+    layer: Layer, hidden: Tensor, pending: Tensor, cache: LayerCache, placement: Placement
+) -> tuple[Tensor, Tensor]:
+    """The residual stream with `pending` added, and the heads' output. All are (batch, tokens, width)."""
+    hidden = hidden + pending
+    _, kv_heads, _, head_size = cache.keys.shape
+    normed = functional.rms_norm(hidden, hidden.shape[-1:], layer.attention_norm, layer.eps)
+    heads = project(normed, layer.qkv).unflatten(-1, (-1, head_size))
+    turning = heads[:, :, :-kv_heads]
+    turned = torch.addcmul(
+        turning * placement.cos, turning.roll(head_size // 2, -1), placement.sin
+    ).transpose(1, 2)
+    cache.keys[:, :, placement.columns] = turned[:, -kv_heads:]
+    cache.values[:, :, placement.columns] = heads[:, :, -kv_heads:].transpose(1, 2)
+    mixed = _attention(turned[:, :-kv_heads], cache, placement.mask)
+    return hidden, mixed.transpose(1, 2).flatten(2)
+
+
+def feed_forward(layer: Layer, hidden: Tensor, mixed: Tensor) -> tuple[Tensor, Tensor]:
+    """The residual stream after attention, and the term that the MLP adds to it."""
+    hidden = hidden + project(mixed, layer.out)
+    normed = functional.rms_norm(hidden, hidden.shape[-1:], layer.mlp_norm, layer.eps)
+    gate, up = project(normed, layer.gate_up).chunk(2, dim=-1)
+    return hidden, project(functional.silu(gate) * up, layer.down)
+
+
+def project(inputs: Tensor, projection: Projection) -> Tensor:
+    if projection.scale is None:
+        return functional.linear(inputs, projection.weight)
+    # A scale for each token keeps rows independent of their batch. Applying the scales outside the
+    # product needs only the plain FP8 kernel, which CPUs have too.
+    rows, scale = _quantise(inputs.flatten(0, -2))
+    one = scale.new_ones(())
+    product = torch._scaled_mm(rows, projection.weight.t(), one, one, out_dtype=inputs.dtype)
+    return (product * scale[:, None] * projection.scale).to(inputs.dtype).unflatten(0, inputs.shape[:-1])
+
+
+def _quantise(rows: Tensor) -> tuple[Tensor, Tensor]:
+    scale = rows.abs().amax(-1).float().clamp(min=1e-12) / _FP8_MAX
+    return (rows / scale[:, None]).clamp(-_FP8_MAX, _FP8_MAX).to(_FP8), scale
+
+
+def _attention(queries: Tensor, cache: LayerCache, mask: BlockMask | Tensor) -> Tensor:
+    if isinstance(mask, Tensor):
+        return functional.scaled_dot_product_attention(queries, *cache, attn_mask=mask, enable_gqa=True)
+    # Left to choose, FlexAttention takes its split-key kernel up to 127 queries, where the tiles overflow.
+    options = {} if queries.shape[2] == 1 else {"BACKEND": "TRITON"}
+    return flex_attention(queries, *cache, block_mask=mask, enable_gqa=True, kernel_options=options)

@@ -1,0 +1,77 @@
+"""The trunk: from ids to the last layer's attention. This one runs operation by operation."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.attention.flex_attention import BlockMask
+from transformers import LlamaForCausalLM
+
+from udvla_policies.udvla.inference.layers import LayerCache, Placement, attend, feed_forward, take_layer
+
+MAX_LENGTH = 8192
+
+
+class Pass(NamedTuple):
+    """The tokens of one forward pass. Each sees the columns from its row's start up to its own reach."""
+
+    ids: Tensor
+    reach: Tensor
+    """Both (batch, tokens)."""
+    columns: Tensor
+    """(tokens,)."""
+    starts: Tensor
+    """(batch, 1): the column of each row's BOS."""
+
+
+class Trunk:
+    text_multiple = 1
+    """Prompts should be padded to a multiple of this."""
+
+    def __init__(self, model: LlamaForCausalLM, fp8: bool) -> None:
+        self.config = model.config
+        self.embedding = model.model.embed_tokens.weight.detach()
+        self.device = self.embedding.device
+        self.layers = []
+        for layer in model.model.layers:
+            self.layers.append(take_layer(layer, fp8))
+            if self.device.type == "cuda":
+                torch.cuda.empty_cache()  # the unfused blocks are too small for the next layer to reuse
+        positions = torch.arange(MAX_LENGTH, device=self.device)[None]
+        cos, sin = (table[0, :, None] for table in model.model.rotary_emb(self.embedding, positions))
+        sin[..., : sin.shape[-1] // 2] *= -1
+        self._rotations = torch.stack([cos, sin])
+        self._attend, self._feed_forward = attend, feed_forward
+
+    def new_cache(self, batch: int, length: int) -> list[LayerCache]:
+        """Room for `batch` rows or more. It may be the memory of the last cache."""
+        shape = (batch, self.config.num_key_value_heads, length, self.config.head_dim)
+        return [
+            LayerCache(self.embedding.new_zeros(shape), self.embedding.new_zeros(shape)) for _ in self.layers
+        ]
+
+    def run(self, tokens: Pass, cache: list[LayerCache], end: int) -> tuple[Tensor, Tensor]:
+        """What the last layer's `feed_forward` takes. No token stands at or sees column `end` or later."""
+        keys = torch.arange(end, device=self.device)
+        hidden_keys = (keys < tokens.starts[:, :, None]) | (keys >= tokens.reach[:, :, None])
+        mask = self.embedding.new_zeros(hidden_keys.shape).masked_fill_(hidden_keys, -torch.inf)[:, None]
+        batch = len(tokens.ids)
+        used = [LayerCache(each.keys[:batch, :, :end], each.values[:batch, :, :end]) for each in cache]
+        return self._through_layers(tokens, used, mask)
+
+    def release(self) -> None:
+        """Give back the memory that is kept between batches."""
+
+    def _through_layers(
+        self, tokens: Pass, cache: list[LayerCache], mask: BlockMask | Tensor
+    ) -> tuple[Tensor, Tensor]:
+        positions = (tokens.columns - tokens.starts).clamp(min=0)
+        cos, sin = self._rotations[:, positions]
+        placement = Placement(tokens.columns, cos, sin, mask)
+        hidden = self.embedding[tokens.ids]
+        pending = torch.zeros_like(hidden)
+        for layer, layer_cache in zip(self.layers[:-1], cache, strict=False):
+            hidden, pending = self._feed_forward(
+                layer, *self._attend(layer, hidden, pending, layer_cache, placement)
+            )
+        return self._attend(self.layers[-1], hidden, pending, cache[-1], placement)
