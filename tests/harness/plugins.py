@@ -1,6 +1,7 @@
 """The real tabletop with a spy and faults around it, and policies, loaded as a user's file would be."""
 
 import ctypes
+import itertools
 import json
 import os
 import random
@@ -101,6 +102,22 @@ class Spy(Simulator):
     def metrics(self):
         """A digest of the path taken, so that equal records mean equal trajectories."""
         return {"last_state": float(self.view.state.sum()), "undefined": float("nan")}
+
+
+class Remembering(Tabletop):
+    """Each reset starts a little further along."""
+
+    def make_simulator(self, cameras, gpu=None):
+        simulator, resets = super().make_simulator(cameras, gpu), itertools.count(1)
+        reset = simulator.reset
+
+        def drifting_reset(episode):
+            reset(episode)
+            simulator.begin_subtask(0)
+            simulator.step(np.float32([0.1 * next(resets), 0, 0, 0, 0, 0, 1]), False)
+
+        simulator.reset = drifting_reset
+        return simulator
 
 
 class NoisyOptions(Options):

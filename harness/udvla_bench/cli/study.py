@@ -23,7 +23,7 @@ def study(
     gpus: arguments.Gpus = None,
     ray_address: arguments.RayAddress = None,
 ) -> None:
-    """Train, evaluate and time all that a study file lists, and write its tables. The same command resumes."""
+    """Train, evaluate and time what a study file lists, and write its tables. The same command resumes."""
     from udvla_bench.study.file import read_study
     from udvla_bench.study.outputs import copy_records, load_cells, study_tables, write_tables
     from udvla_bench.study.runner import RUNS_FOLDER, Shortfall, StudyRunner

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
 from udvla_bench.options import Options
-from udvla_bench.running.settings import CommaSeparated
+from udvla_bench.running.settings import CommaSeparated, SomeOf
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -17,7 +17,7 @@ class Collection(Options):
 
     suite: str
     suite_options: dict[str, JsonValue] = Field(default_factory=dict)
-    tasks: Annotated[tuple[str, ...] | None, CommaSeparated, Field(min_length=1)] = None
+    tasks: SomeOf[str] | None = None
     """Ids or names. None is every task that has an expert."""
     episodes: PositiveInt = Field(le=MAX_EPISODES)
     """For each task. On a chain suite an episode is a chain."""

@@ -67,7 +67,6 @@ class Child:
                 stderr=subprocess.STDOUT,
                 pass_fds=handles,
                 env={**(env or {}), **os.environ},
-                start_new_session=True,
             )
         self._replies = self._socket.makefile("rb")
 
@@ -81,7 +80,8 @@ class Child:
         with self._closing:
             if self._output.closed:
                 return
-            with contextlib.suppress(ProcessLookupError):
+            self._process.kill()
+            with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
             os.close(self._lifeline)

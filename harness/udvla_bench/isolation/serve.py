@@ -44,6 +44,7 @@ def answer(function: Any, *args: object) -> bytes:
 
 
 if __name__ == "__main__":
+    os.setpgid(0, 0)  # Ctrl-C is the parent's to handle. A new session would also escape `nice`.
     faulthandler.enable()
     socket_handle, lifeline_handle = map(int, sys.argv[1:])
     del sys.argv[1:]

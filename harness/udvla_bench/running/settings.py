@@ -1,7 +1,7 @@
 """The settings of one run, shared by the command line, the Python API and studies."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -22,16 +22,19 @@ def _path_as_text(value: object) -> object:
 
 
 CommaSeparated = BeforeValidator(_split_commas)
+T = TypeVar("T")
+SomeOf = Annotated[tuple[T, ...], Field(min_length=1), CommaSeparated]
+"""One or more values, as a list or as text with commas."""
 
 
 class Selection(Options):
     """Which of a suite's episodes to run."""
 
-    tasks: Annotated[tuple[str, ...] | None, CommaSeparated, Field(min_length=1)] = None
+    tasks: SomeOf[str] | None = None
     """Task names or ids. All by default."""
     episodes: PositiveInt | None = None
     """The first N of each task. All by default."""
-    episode_ids: Annotated[tuple[NonNegativeInt, ...] | None, CommaSeparated, Field(min_length=1)] = None
+    episode_ids: SomeOf[NonNegativeInt] | None = None
     repeats: int = Field(1, ge=1, le=MAX_REPEATS)
     """Policy seeds for each episode."""
 

@@ -13,7 +13,7 @@ from udvla_bench.demonstrations.settings import Collection
 from udvla_bench.errors import UsageError, unknown_name
 from udvla_bench.options import Options, describe_problems
 from udvla_bench.records.writer import file_stem
-from udvla_bench.running.settings import CommaSeparated, Selection
+from udvla_bench.running.settings import Selection, SomeOf
 
 MAX_FILE_BYTES = 1 << 20
 MAX_RUNS = 10_000
@@ -57,7 +57,7 @@ class StudyPolicy(Section):
     needs: str | None = None
     """What its rows say while `checkpoint` is not a folder."""
     options: dict[str, Any] = {}
-    suites: Annotated[tuple[str, ...] | None, CommaSeparated] = None
+    suites: SomeOf[str] | None = None
     rows: dict[Ablation, str] = {}
     """The row that it fills in each ablation table."""
     timed: bool = False
@@ -79,7 +79,7 @@ def _name_as_table(entry: object) -> object:
 class Study(Section):
     suites: tuple[Annotated[StudySuite, BeforeValidator(_name_as_table)], ...] = Field(min_length=1)
     policies: tuple[StudyPolicy, ...] = Field(min_length=1)
-    seeds: Annotated[tuple[NonNegativeInt, ...], CommaSeparated, Field(min_length=1)] = (0,)
+    seeds: SomeOf[NonNegativeInt] = (0,)
     workers: PositiveInt | None = None
     batch_size: PositiveInt | None = None
     data: Collection | str | None = None

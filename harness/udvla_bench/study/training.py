@@ -36,7 +36,10 @@ class StudyTraining:
 
     def run(self) -> None:
         if self._jobs and isinstance(self._data, Collection):
-            collect(self._data, self._data_folder, replace=True)
+            try:
+                collect(self._data, self._data_folder, replace=True)
+            except ChildError as error:
+                raise UsageError(f"Collecting into {self._data_folder} failed: {error}") from None
         if stale := [folder for folder, job in self._jobs.items() if not job.is_current()]:
             self._train(stale)
 

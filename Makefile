@@ -1,0 +1,56 @@
+PYTHON ?= python3
+STUDY ?= studies/nano.toml
+NIGHTLY ?= studies/nightly-$(if $(shell nvidia-smi -L 2>/dev/null | grep GPU),gpu,cpu).toml
+NIGHTLY_OUT ?= runs/nightly/$(shell date +%Y%m%d-%H%M%S)
+NIGHTLY_OUT := $(NIGHTLY_OUT)
+BASELINE ?= results/$(basename $(notdir $(NIGHTLY)))
+VENV ?= .venv
+
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+STUDY_NAME := $(basename $(notdir $(STUDY)))
+
+.PHONY: setup demo test soak lint ablations bench gpu-check nightly baseline
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/udvla-bench run --suite tabletop --policy udvla --episodes 50 --video-limit 2
+
+test: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
+
+soak: $(READY)
+	CHAOS_FAULTS=200 $(BIN)/python -m pytest --timeout 0 --capture no tests/harness/test_chaos.py
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+ablations: $(READY)
+	$(BIN)/udvla-bench study '$(STUDY)' --results 'results/$(STUDY_NAME)' --reports 'reports/$(STUDY_NAME)'
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
+gpu-check: $(READY)
+	$(BIN)/python -m benchmarks.gpu_check
+
+# An incomplete study (3) still goes to the gate, which says what is missing.
+nightly: $(READY)
+	$(BIN)/udvla-bench study '$(NIGHTLY)' --out '$(NIGHTLY_OUT)' $(if $(CHECKPOINT),--checkpoint '$(CHECKPOINT)') \
+		|| [ $$? -eq 3 ]
+	$(BIN)/udvla-bench gate '$(NIGHTLY_OUT)/runs' --baseline '$(BASELINE)' \
+		--summary '$(NIGHTLY_OUT)/gate.md' --junit '$(NIGHTLY_OUT)/gate.xml' $(GATE_OPTIONS)
+
+# With the NIGHTLY_OUT of a finished nightly, this promotes its records and evaluates nothing.
+baseline: $(READY)
+	$(BIN)/udvla-bench study '$(NIGHTLY)' --out '$(NIGHTLY_OUT)' --results '$(BASELINE)' \
+		$(if $(CHECKPOINT),--checkpoint '$(CHECKPOINT)')

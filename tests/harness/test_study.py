@@ -1,0 +1,97 @@
+import pytest
+
+from tests.harness.plugins import HERE
+from tests.harness.support import NOISY, cli, lines
+from udvla_bench import UsageError, load_run
+from udvla_bench.study.file import read_study
+from udvla_bench.study.runner import StudyRunner
+
+STUDY = f"""
+seeds = [0, 1]
+workers = 1
+
+[[suites]]
+name = "tabletop"
+episodes = 2
+
+[[policies]]
+label = "noisy"
+policy = '{NOISY}'
+checkpoint = "weights"
+rows = {{attention = "hybrid"}}
+
+[[policies]]
+label = "absent"
+checkpoint = "not-trained"
+needs = "Train it under the causal mask."
+rows = {{attention = "causal"}}
+"""
+
+
+def test_a_study_runs_once_names_what_rows_need_and_redoes_only_what_changed(tmp_path):
+    def study(*words):
+        done = cli("study", "s.toml", "--results", "results", "--reports", "reports", *words, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    (tmp_path / "s.toml").write_text(STUDY)
+    (tmp_path / "weights").write_text("one")
+    printed = study().stdout
+    folders = sorted((tmp_path / "results").glob("*/*"))
+    assert [load_run(folder).header.seed for folder in folders] == [0, 1]
+    assert "Train it under the causal mask." in printed
+    assert r"\toprule" in (tmp_path / "reports" / "attention.tex").read_text()
+
+    first = [lines(folder) for folder in folders]
+    assert study().stdout == study("--tables-only").stdout == printed
+    assert [lines(folder) for folder in folders] == first
+
+    (tmp_path / "weights").write_text("two")
+    assert "the checkpoint's content" in study().stderr
+    assert [lines(folder) for folder in sorted((tmp_path / "runs/s/superseded").iterdir())] == first
+    assert [len(lines(folder)) for folder in folders] == [2, 2]
+
+
+def test_one_failing_policy_does_not_stop_the_others(tmp_path):
+    policies = f"{{label = 'a', policy = '{HERE}:Broken'}}, {{label = 'b', policy = 'random'}}"
+    (tmp_path / "s.toml").write_text(
+        f"suites = [{{name = 'tabletop', episodes = 1}}]\npolicies = [{policies}]"
+    )
+    assert cli("study", "s.toml", cwd=tmp_path).returncode == 3
+    assert load_run(tmp_path / "runs/s/runs/b/tabletop-seed0").complete
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"\xef\xbb\xbf" + STUDY.encode(),
+        STUDY.replace("\n", "\r\n").encode(),
+        STUDY.replace("seeds = [0, 1]", 'Seeds = "0, 1"').replace("label", "Label").encode(),
+    ],
+    ids=["byte-order mark", "CRLF", "case and commas"],
+)
+def test_a_study_file_reads_the_same_however_it_was_saved(tmp_path, saved):
+    (tmp_path / "clean.toml").write_text(STUDY)
+    (tmp_path / "saved.toml").write_bytes(saved)
+    assert read_study(tmp_path / "saved.toml") == read_study(tmp_path / "clean.toml")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("episodes", "epsiodes", "suites.0: Unknown key 'epsiodes'. Did you mean 'episodes'"),
+        ('"noisy"', "“noisy”", r"not valid TOML: .*line 10"),
+        ('"absent"', '"noisy"', "policy label 'noisy' appears 2 times"),
+        ('"causal"}', '"hybrid"}', "the row .* appears 2 times"),
+        ('"causal"}', '"casual"}', "Did you mean 'causal'"),
+        ('"tabletop"', '"table"', "Did you mean 'tabletop'"),
+        ("episodes = 2", "episodes = 2000", "has 1000 episodes"),
+        ('checkpoint = "weights"', 'variant = "big"', "variant 'big'"),
+        ('checkpoint = "weights"', "options = {nose = 1}", "Did you mean 'noise'"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named_before_any_work(tmp_path, old, new, message):
+    (tmp_path / "s.toml").write_text(STUDY.replace(old, new))
+    with pytest.raises(UsageError, match=message):
+        StudyRunner(read_study(tmp_path / "s.toml"), tmp_path / "out", {})
+    assert not (tmp_path / "out").exists()
