@@ -167,6 +167,7 @@ def main() -> None:
     except UsageError as error:
         print(f"WidowX: not measured. {error}")
         return
+    print(f"WidowX renderer: {installation.renderer}")
     script = run_isolated(expert_script, suite, timeout_s=600)
     plain = run_isolated(replay_plain, suite, script, timeout_s=600)
     for chunk, target in ((10, 3), (1, None)):
@@ -174,7 +175,7 @@ def main() -> None:
         if differences := fast.differences(plain):
             raise SystemExit(f"WidowX: the two loops differ in {', '.join(differences[:5])}")
         print_ratio(
-            f"WidowX {suite.options.backend}, chunk {chunk}, {len(fast.frames)} equal frames, {installation.renderer}",
+            f"WidowX {suite.options.backend}, chunk {chunk}, {len(fast.frames)} equal frames",
             ours=fast.rate,
             peer=plain.rate,
             unit="steps per CPU second",

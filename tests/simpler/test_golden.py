@@ -85,9 +85,9 @@ def test_every_episode_starts_where_the_simulator_starts_it(path):
 def test_the_port_can_start_the_eggplant_where_the_original_does(path):
     suite, expected = prepared_suite("ms3", eggplant_layouts="ms2"), np.load(path)
     scenes = run_isolated(starting_scenes, suite, ["eggplant"], timeout_s=800)["eggplant"]
-    # The original drops it from half a metre, and in a few episodes it bounces away.
-    assert np.median(distances("eggplant", scenes, expected, "source_pose")) < TOLERANCE_M
-    assert np.median(turns_degrees("eggplant", scenes, expected)) < 15
+    # In the other episodes it rolls away on one of the two.
+    near = distances("eggplant", scenes, expected, "source_pose") < 0.01
+    assert np.sum(near & (turns_degrees("eggplant", scenes, expected) < 15)) >= 12
 
 
 def turns_degrees(task, scenes, expected):

@@ -13,6 +13,7 @@ from udvla_envs.simpler.tasks import BridgeTask
 Point = NDArray[np.float64]
 
 _OPEN, _CLOSE = 1.0, -1.0
+_UP = np.array([0.0, 0.0, 1.0])
 _DOWNWARD = Rotation.from_euler("y", np.pi / 2)
 _MAX_MOVE_M = 0.03
 _MAX_TURN_RAD = 0.3
@@ -81,7 +82,7 @@ class Expert:
     def _pick(self, scene: Scene, turn: Point) -> tuple[Point, float]:
         heading = _heading(_rotation(scene.source))
         along = self._handling.grip_along * np.array([np.cos(heading), np.sin(heading), 0])
-        grip = scene.source[:3] + along + [0, 0, self._handling.grip_above]
+        grip = scene.source[:3] + along + self._handling.grip_above * _UP
         offset = scene.gripper[:3] - grip
         aside, above = np.linalg.norm(offset[:2]), offset[2]
         if 0 < self._closing_steps < _PATIENCE_STEPS and np.linalg.norm(offset) < 0.025:
@@ -103,9 +104,9 @@ class Expert:
         on_target = scene.gripper[:3] + to_target
         aside, above = np.linalg.norm(to_target[:2]), -to_target[2]
         if aside < handling.tolerance and above < handling.release_above + 0.004:
-            return on_target + [0, 0, handling.release_above], _OPEN
+            return on_target + handling.release_above * _UP, _OPEN
         if aside < 2 * handling.tolerance:
-            return on_target + [0, 0, handling.release_above], _CLOSE
+            return on_target + handling.release_above * _UP, _CLOSE
         over = on_target if above > handling.carry_above - 0.02 else scene.gripper
         return np.array([*over[:2], on_target[2] + handling.carry_above]), _CLOSE
 

@@ -37,7 +37,7 @@ class Ms2Backend(Backend):
         )
         if isinstance(start, Layout):
             env._xy_configs = [np.array([start.source, start.target])]
-            env._quat_configs = [np.array(start.quaternions)]
+            env._quat_configs = [start.quaternions()]
             start = 0
         env.reset(options={"obj_init_options": {"episode_id": start}})
 
@@ -73,7 +73,7 @@ class Ms2Backend(Backend):
 
 @cache
 def _photo(path: str, width: int, height: int) -> Image:
-    """The background, through the same float types as in the simulator, whose rounding shows in its frames."""
+    """The background, through the simulator's float types, whose rounding shows in its frames."""
     colours = cv2.cvtColor(cv2.imread(path), cv2.COLOR_BGR2RGB) / 255
     return _to_bytes(cv2.resize(colours, (width, height)).astype(np.float32))
 

@@ -14,6 +14,10 @@ from udvla_bench import Actions, Image
 from udvla_envs.simpler.backend import CAMERA, Backend, Scene, as_array
 from udvla_envs.simpler.tasks import BridgeTask, Layout
 
+# How the eggplant comes to rest in the original. Set down upright in the port, it rolls across the sink.
+_EGGPLANT_REST_HEIGHT_M = 0.9385
+_EGGPLANT_REST_TILT_RAD = np.radians([-8, -12])
+
 
 class Ms3Backend(Backend):
     def __init__(self, device: str | None) -> None:
@@ -34,14 +38,22 @@ class Ms3Backend(Backend):
         env = self.env
         env.xyz_configs, env.quat_configs = self._own_layouts
         if isinstance(start, Layout):
-            env.xyz_configs = env.xyz_configs[:1].clone()
-            env.xyz_configs[0, :, :2] = torch.tensor([start.source, start.target])
-            env.quat_configs = torch.tensor([start.quaternions])
+            self._place(task, start)
             start = 0
         # Without a new scene, the solver's state carries over from the last episode.
         env.reset(seed=0, options={"episode_id": start, "reconfigure": True})
         self._camera = env._sensors[CAMERA].camera._render_cameras[0]
         self._camera.set_texture("BRDFLUT", self._blank_brdf)
+
+    def _place(self, task: BridgeTask, layout: Layout) -> None:
+        """Make `layout` the port's only one."""
+        positions = self.env.xyz_configs[:1].clone()
+        positions[0, :, :2] = torch.tensor([layout.source, layout.target])
+        if task.in_sink:
+            positions[0, 0, 2] = _EGGPLANT_REST_HEIGHT_M
+        self.env.xyz_configs = positions
+        tilt = _EGGPLANT_REST_TILT_RAD if task.in_sink else (0, 0)
+        self.env.quat_configs = torch.tensor(layout.quaternions(*tilt)[None])
 
     def _build(self, task: BridgeTask) -> None:
         if self.env is not None:

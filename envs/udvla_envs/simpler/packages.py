@@ -22,8 +22,8 @@ def require_ms2() -> Path:
     folder = ms2_folder()
     if folder is None:
         raise UsageError(
-            "The ms2 backend needs mani_skill2_real2sim, which is not installed. Under Python 3.10 or 3.11, run "
-            "`pip install -e . 'numpy<2' 'setuptools<81'` in a checkout of "
+            "The ms2 backend needs mani_skill2_real2sim, which is not installed. "
+            "Under Python 3.10 or 3.11, run `pip install -e . 'numpy<2' 'setuptools<81'` in a checkout of "
             "https://github.com/simpler-env/ManiSkill2_real2sim, or use the port: -S backend=ms3"
         )
     if not np.__version__.startswith("1."):

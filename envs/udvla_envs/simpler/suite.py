@@ -35,7 +35,7 @@ class WidowXOptions(Options):
     step_limit: int | None = Field(default=None, ge=1, le=100_000)
     """Steps in every task's episodes, in place of 60 (eggplant: 120)."""
     eggplant_layouts: Literal["own", "ms2"] = "own"
-    """The port has eggplant layouts of its own. With ms2, it drops the eggplant where the original does."""
+    """The port has eggplant layouts of its own. With ms2, it uses the original's places and yaws."""
 
 
 class SimplerWidowX(Suite[WidowXOptions]):

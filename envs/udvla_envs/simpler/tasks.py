@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 EPISODES = 24
 
@@ -65,10 +66,11 @@ class Layout:
     target: tuple[float, float]
     yaw: float
 
-    @property
-    def quaternions(self) -> list[list[float]]:
-        """The orientations of the source and the target, as w, x, y, z."""
-        return [[np.cos(self.yaw / 2), 0, 0, np.sin(self.yaw / 2)], [1, 0, 0, 0]]
+    def quaternions(self, roll: float = 0, pitch: float = 0) -> NDArray[np.float64]:
+        """The orientations of the source and the target, as rows of w, x, y, z."""
+        from scipy.spatial.transform import Rotation
+
+        return Rotation.from_euler("xyz", [[roll, pitch, self.yaw], [0, 0, 0]]).as_quat(scalar_first=True)
 
 
 # Opposite corners of the areas that the evaluated episodes span.
