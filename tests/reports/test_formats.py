@@ -129,6 +129,7 @@ def test_every_kind_of_table_compiles_with_pdflatex(tmp_path, table, packages):
     tables.append(ablation_table("decoding", {"autoregressive": Measured([other]), "jd3p": Measured([best])}))
     tables += [board_table(board) for board in make_boards([], load_quotes())]
     latex = render_tables(tables, "latex")
+    assert r"1fil\relax libero" in latex  # Without it, TeX takes the name's first letter for "fill".
     assert r"\textbf{3.00}" in latex and r"a\_b \& 50\% \textless{}b\textgreater{}\textbar{}=1+1" in latex
     document = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{latex}\end{{document}}"
     (tmp_path / "tables.tex").write_text(document, encoding="ascii")

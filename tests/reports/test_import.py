@@ -37,6 +37,9 @@ def test_seen_and_unseen_trials_get_the_usual_table(tmp_path):
         CLEAN.replace("\n", "\r"),
         "sep=;\n" + CLEAN.replace(",1\n", ",1.00\n").replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace(",1\n", ",1.000000000000000000e+00\n").replace(
+            "seen,flip tower,2", "seen.,flip tower,2"
+        ),
         "Robot trials, March\n,,,\n" + CLEAN.replace("\n", ",,\n\n") + "# checked\n",
         CLEAN.replace("task,trial,success", "Task Name , TRIAL #,Success (0/1)").replace(",", ", "),
         CLEAN.replace(",1\n", ",TRUE\n").replace(",0\n", ",no\n"),

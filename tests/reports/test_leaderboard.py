@@ -80,11 +80,13 @@ def test_other_splits_protocols_and_backends_stand_alone(tmp_path):
     tables = boards(
         chain_run(tmp_path / "unknown", [5]),
         chain_run(tmp_path / "lenient", [5], steps=1000, training_split="ABCD->D"),
+        libero_run(tmp_path / "transfer", {"libero_goal": np.ones((2, 5), int)}, training_split="libero_90"),
         widowx_run(tmp_path / "port", np.ones((4, 24), int), backend="ms3"),
     )
     assert sorted(list(rows) for rows in tables.values() if len(rows) < 10) == [
         ["lenient"],
         ["port"],
+        ["transfer"],
         ["unknown"],
     ]
 

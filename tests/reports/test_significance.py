@@ -70,11 +70,21 @@ def test_timings_at_the_edge_of_the_tolerance_keep_to_their_share_of_alarms():
     assert 0 < statuses.count("failed") / len(statuses) < 0.01
 
 
-@pytest.mark.parametrize(("rates", "shared_luck"), [(PAPER_RATES, 0), (0.95 ** np.arange(1, 6), 0.6)])
-def test_the_gate_catches_a_drop_of_015_on_1000_chains(rates, shared_luck):
+def power(rates, shared_luck):
+    """Against a drop of 0.15 on 1000 chains, of which the share `shared_luck` go alike but for the drop."""
     old_luck, fresh, same = np.random.default_rng(0).random((3, 1500, 1000))
     new_luck = np.where(same < shared_luck, old_luck, fresh)
-    assert alarms(chains_at(lowered(rates, 0.15), new_luck) - chains_at(rates, old_luck)) >= 0.9
+    return alarms(chains_at(lowered(rates, 0.15), new_luck) - chains_at(rates, old_luck))
+
+
+def test_the_gate_catches_a_drop_of_015_from_the_papers_rates():
+    assert power(PAPER_RATES, 0) >= 0.9 and power(PAPER_RATES, 0.6) >= 0.99
+
+
+@pytest.mark.parametrize(("success", "unpaired"), [(0.975, 0.85), (0.95, 0.67), (0.927, 0.56)])
+def test_more_variable_scores_need_pairing_to_show_that_drop(success, unpaired):
+    rates = success ** np.arange(1, 6)
+    assert power(rates, 0) == pytest.approx(unpaired, abs=0.02) and power(rates, 0.6) >= 0.9
 
 
 @pytest.mark.parametrize("shared_luck", [0, 0.9, 1])

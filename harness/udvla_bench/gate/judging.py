@@ -59,7 +59,7 @@ def pair_folders(runs: Path, baselines: Path) -> list[tuple[Run | None, Run]]:
         return list(zip(new.values(), old.values(), strict=True))
     for place in sorted(new.keys() - old.keys()):
         raise UsageError(
-            f"{new[place].folder} has no baseline. If it is sound, copy it to {baselines / place} to record one."
+            f"{new[place].folder} has no baseline. If it is sound, copy it to {baselines / place}."
         )
     return [(new.get(place), baseline) for place, baseline in old.items()]
 

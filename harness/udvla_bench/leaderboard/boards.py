@@ -44,9 +44,9 @@ def make_boards(cohorts: Sequence[Cohort], quotes: Sequence[Quote]) -> list[Boar
         fitting = [quote for quote in quotes if quote.fits(cohort.fields) and not cohort.fields["table"]]
         for split in dict.fromkeys(entry.split for entry in cohort.entries):
             entries = tuple(entry for entry in cohort.entries if entry.split == split)
-            # Only chain benchmarks have splits by name. Elsewhere all train on the benchmark's own data.
-            beside = [q for q in fitting if q.split == split or (q.split is None and q.chain_length == 1)]
-            boards.append(_board(cohort.title, split, entries, beside, cohort.notes))
+            beside = [quote for quote in fitting if quote.trained_like(split)]
+            title = _title(cohort.title, split, always=len(entries) < len(cohort.entries))
+            boards.append(_board(title, entries, beside, cohort.notes))
     placed = {id(quote) for board in boards for quote in board.quotes}
     alone: dict[str, list[Quote]] = {}
     for quote in quotes:
@@ -54,7 +54,7 @@ def make_boards(cohorts: Sequence[Cohort], quotes: Sequence[Quote]) -> list[Boar
             alone.setdefault(fingerprint(quote.protocol, quote.split), []).append(quote)
     for first, *others in alone.values():
         title = layout_of(first.result.benchmark).title_for(first.protocol)
-        board = _board(title, first.split, (), [first, *others], ())
+        board = _board(_title(title, first.split, always=False), (), [first, *others], ())
         if any(other.title == board.title for other in boards):
             terms = ", ".join(f"{name} = {value}" for name, value in first.protocol.items())
             board = replace(board, title=f"{board.title}, as published", notes=(f"Protocol: {terms}.",))
@@ -88,9 +88,12 @@ def board_table(board: Board, page_of: Callable[[Entry], str] | None = None) -> 
     return Table(board.title, columns, tuple(rows), (*notes, *board.notes), name_column=1)
 
 
-def _board(
-    title: str, split: str | None, entries: tuple[Entry, ...], quotes: list[Quote], notes: tuple[str, ...]
-) -> Board:
+def _title(benchmark: str, split: str | None, *, always: bool) -> str:
+    named = always or benchmark.startswith(LAYOUTS["calvin"].title) or split not in (None, benchmark)
+    return f"{benchmark}, {split or 'split not stated'}" if named else benchmark
+
+
+def _board(title: str, entries: tuple[Entry, ...], quotes: list[Quote], notes: tuple[str, ...]) -> Board:
     fields = entries[0].fields if entries else quotes[0].protocol
     layout, chain_length = layout_of(fields["benchmark"]), fields["chain_length"]
     groups = [group for entry in entries for group in entry.groups]
@@ -100,8 +103,6 @@ def _board(
             *(g for q in quotes if isinstance(q.result.parts, dict) for g in q.result.parts),
         ]
     shape = ScoreColumns(fields["benchmark"], chain_length, layout.ordered(groups))
-    if fields["benchmark"] == "calvin" or (split and split != layout.title):
-        title += f", {split or 'split not stated'}"
     return Board(title, shape, entries, tuple(quotes), notes)
 
 
@@ -122,9 +123,12 @@ def _quoted(quote: Quote, shape: ScoreColumns) -> _Standing:
         (float(end) * shape.scale for end in quote.interval(episodes)[1:]) if episodes else (None, None)
     )
     headline = Figure(result.score, low, high) if result.episodes else Figure(result.score)
-    given = result.parts if isinstance(result.parts, dict) else dict(enumerate(result.parts))
-    keys = range(shape.chain_length) if shape.chained else shape.groups[: len(shape.parts)]
-    parts = [Figure(given[key]) if key in given else None for key in keys]
+    given = result.parts
+    parts: list[Cell] = [None] * len(shape.parts)
+    if given and isinstance(given, list):
+        parts = [Figure(rate) for rate in given]
+    elif parts and given and isinstance(given, dict):
+        parts = [Figure(given[group]) if group in given else None for group in shape.groups]
     count: Cell = Figure(result.episodes) if result.episodes else None
     if result.episodes and (result.repeats or 1) > 1:
         count = f"{result.episodes} × {result.repeats}"

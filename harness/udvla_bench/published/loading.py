@@ -88,7 +88,12 @@ class _Context:
             benchmark.protocol | result.protocol | {"benchmark": result.benchmark, "chain_length": length}
         )
         return Quote(
-            result, self.sources[result.source], protocol, split_name(result.split), benchmark.episodes
+            result,
+            self.sources[result.source],
+            protocol,
+            split_name(result.split),
+            benchmark.episodes,
+            benchmark.usual_splits,
         )
 
 

@@ -21,6 +21,7 @@ class Quote:
     """What a run's protocol must hold, by dotted field name."""
     split: str | None
     full_size: int | None
+    usual_splits: list[str]
 
     @property
     def chain_length(self) -> int:
@@ -57,6 +58,10 @@ class Quote:
         else:
             variance = fmean(rate * (1 - rate) for rate in self.rates)
         return interval_from_moments(mean, variance * episodes, episodes)
+
+    def trained_like(self, split: str | None) -> bool:
+        usual = [name.casefold() for name in self.usual_splits]
+        return split == self.split or (self.split is None and (split or "").casefold() in usual)
 
     def fits(self, fields: dict[str, Any]) -> bool:
         """Whether a run with these `protocol_fields` may stand beside this result."""

@@ -39,6 +39,8 @@ class _UnderProtocol(_Typed):
 class Benchmark(_UnderProtocol):
     chain_length: Annotated[int, Field(ge=1, le=100)] | None = None
     """Needed only for a chain benchmark that is not built in."""
+    usual_splits: list[str] = []
+    """Names for the training data that a result without a split is taken to have used."""
     episodes: PositiveInt | None = None
     """The full size. It decides ties for a result that states none, and is never shown as that result's."""
 

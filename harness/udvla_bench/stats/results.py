@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import product
 
 import numpy as np
 
 from udvla_bench.errors import UsageError
-from udvla_bench.records.run import Run
-from udvla_bench.records.schema import HEADER_FILE, EpisodeRecord
+from udvla_bench.records.run import Run, read_attempts
+from udvla_bench.records.schema import HEADER_FILE, EpisodeKey, EpisodeRecord
 from udvla_bench.stats.intervals import Floats, mean_interval
 from udvla_bench.suite import Task
+
+MAX_EPISODES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -73,24 +75,19 @@ def read_results(run: Run) -> Results:
     plan = run.header.plan
     if not plan.size:
         raise UsageError(f"{run.folder} has no episodes. Name a folder that `run` wrote, not `speed`.")
-    if not plan.episodes.keys() <= {task.name for task in run.header.suite.tasks}:
+    if plan.size > MAX_EPISODES or not plan.episodes.keys() <= {task.name for task in run.header.suite.tasks}:
         raise UsageError(
             f"{run.folder / HEADER_FILE} is damaged: its plan does not fit its tasks. Restore it from a copy."
         )
-    # A copy of the run holds the records, so that a thousand runs never keep theirs at once.
-    records = replace(run).records
-    scored = [record for record in records if record.status == "scored"]
-    by_task = defaultdict(list)
-    for record in scored:
-        by_task[record.task].append(record)
+    tally = _Tally()
+    for record in read_attempts(run.folder, run.header):
+        tally.add(record)
     tasks = tuple(
-        _task_results(task, tuple(sorted(plan.episodes[task.name])), plan.repeats, by_task[task.name])
+        tally.task_results(task, tuple(sorted(set(plan.episodes[task.name]))), plan.repeats)
         for task in run.header.suite.tasks
         if plan.episodes.get(task.name)
     )
-    attempts = Counter(chain.from_iterable(record.subtasks for record in scored))
-    successes = Counter(chain.from_iterable(record.subtasks[: record.score] for record in scored))
-    return Results(tasks, len(records) - len(scored), attempts, successes, _timing(scored))
+    return Results(tasks, tally.errors(), Counter(tally.attempted), Counter(tally.succeeded), tally.timing())
 
 
 def task_weights(tasks: Iterable[Task]) -> list[float]:
@@ -115,28 +112,43 @@ def mean_bounds(tasks: Sequence[Floats], weights: Sequence[float]) -> tuple[floa
     return float(low), float(high)
 
 
-def _task_results(
-    task: Task, episodes: tuple[int, ...], repeats: int, scored: list[EpisodeRecord]
-) -> TaskResults:
-    rows = {episode: row for row, episode in enumerate(episodes)}
-    places = [rows[record.episode] * repeats + record.repeat for record in scored]
-    scores, grasps = np.full((2, len(episodes), repeats), np.nan)
-    scores.put(places, np.array([record.score for record in scored], float))
-    grasps.put(places, [record.metrics.get("grasp", np.nan) for record in scored])
-    return TaskResults(task, episodes, scores, np.clip(grasps, 0, 1))
+class _Tally:
+    """Takes attempts one by one and keeps none, which is what makes a report over many runs quick."""
 
+    def __init__(self) -> None:
+        self.attempted: list[str] = []
+        self.succeeded: list[str] = []
+        self._outcomes: dict[str, dict[tuple[int, int], tuple[int | None, float | None]]] = defaultdict(dict)
+        self._failed: set[EpisodeKey] = set()
+        self._times: list[tuple[int, float, float]] = []
+        self._decode: dict[str, float] = defaultdict(float)
+        self._predicted = False
 
-def _timing(scored: list[EpisodeRecord]) -> Timing:
-    decode: dict[str, float] = defaultdict(float)
-    for record in scored:
-        for name, count in record.decode.items():
-            decode[name] += count
-    timed = [record for record in scored if record.chunks and record.policy_seconds > 0]
-    return Timing(
-        chunks=sum(record.chunks for record in scored),
-        policy_seconds=sum(record.policy_seconds for record in timed),
-        latency_seconds=sum(record.latency_seconds for record in timed),
-        decode=dict(decode),
-        chunk_seconds=np.array([record.policy_seconds / record.chunks for record in timed]),
-        predicted=any(record.predictions for record in scored),
-    )
+    def add(self, record: EpisodeRecord) -> None:
+        outcomes, place = self._outcomes[record.task], (record.episode, record.repeat)
+        if record.status == "error":
+            self._failed.add(record.key)
+        elif place not in outcomes:
+            outcomes[place] = record.score, record.metrics.get("grasp")
+            self.attempted += record.subtasks
+            self.succeeded += record.subtasks[: record.score]
+            self._times.append((record.chunks, record.policy_seconds, record.latency_seconds))
+            for name, count in record.decode.items():
+                self._decode[name] += count
+            if record.predictions:
+                self._predicted = True
+
+    def errors(self) -> int:
+        return sum((episode, repeat) not in self._outcomes[task] for task, episode, repeat in self._failed)
+
+    def task_results(self, task: Task, episodes: tuple[int, ...], repeats: int) -> TaskResults:
+        outcomes = self._outcomes[task.name]
+        rows = [outcomes.get(place, (None, None)) for place in product(episodes, range(repeats))]
+        scores, grasps = (np.array(column, float).reshape(-1, repeats) for column in zip(*rows, strict=True))
+        return TaskResults(task, episodes, scores, np.clip(grasps, 0, 1))
+
+    def timing(self) -> Timing:
+        chunks, policy, latency = np.array(self._times, float).reshape(-1, 3).T
+        per_chunk = policy[chunks > 0] / chunks[chunks > 0]
+        totals = float(policy.sum()), float(latency.sum())
+        return Timing(int(chunks.sum()), *totals, dict(self._decode), per_chunk, self._predicted)

@@ -15,7 +15,7 @@ from udvla_bench.stats.pairing import shared_episodes
 from udvla_bench.stats.protocols import require_one_protocol
 from udvla_bench.stats.results import TaskResults, mean_bounds, task_weights
 from udvla_bench.stats.training_seeds import seeded_difference, seeded_mean
-from udvla_bench.tables.entries import Entry, split_name
+from udvla_bench.tables.entries import Entry, rivals_among, split_name
 from udvla_bench.tables.layouts import layout_of
 from udvla_bench.tables.model import Cell, Column, Figure, Row, Table, with_best
 from udvla_bench.tables.scores import ScoreColumns
@@ -64,29 +64,34 @@ def ablation_table(kind: str, settings: Mapping[str, Measured | str]) -> Table:
         raise unknown_name(f"{kind} setting", name, quoted)
     measured = {name: row for name, row in settings.items() if isinstance(row, Measured) and row.runs}
     recipes = _recipes(measured)
-    entries = [entry for recipe in recipes.values() for entry in recipe.entries]
-    protocol = entries[0].protocol if entries else None
-    shape = (
-        ScoreColumns(protocol.benchmark, protocol.chain_length, list(entries[0].groups)) if protocol else None
-    )
-    shape = shape or ScoreColumns("calvin", 5, [])
-    timed = kind == "decoding"
-    reference = next(iter(quoted))
+    shape, timed, reference = _shape(recipes), kind == "decoding", next(iter(quoted))
+    mixed_splits = len({recipe.split for recipe in recipes.values()}) > 1
     rows = []
     for name, paper in quoted.items():
         cells = _score_cells(recipes.get(name), recipes.get(reference), shape.scale)
         cells += _speed_cells(measured.get(name), measured.get(reference)) if timed else []
         cells += _paper_cells(paper, quoted[reference])
-        marks = _marks(settings.get(name), recipes.get(name)) + [paper.note] * bool(paper.note)
-        title = "JD3P" if name == "jd3p" else name.capitalize()
-        rows.append(Row((title, *cells), tuple(dict.fromkeys(filter(None, marks)))))
+        marks = _marks(settings.get(name), recipes.get(name))
+        marks += [f"training split: {recipes[name].split}"] if mixed_splits and name in recipes else []
+        marks += [paper.note] if paper.note else []
+        rows.append(
+            Row(("JD3P" if name == "jd3p" else name.capitalize(), *cells), tuple(dict.fromkeys(marks)))
+        )
     columns = _columns(shape, timed)
-    one_split = len({recipe.split for recipe in recipes.values()}) == 1
-    rivals = [one_split and name in recipes and recipes[name].complete for name in quoted]
+    rivals = dict(zip(recipes, rivals_among([recipe.entries[0] for recipe in recipes.values()]), strict=True))
+    rows = with_best(columns, rows, [rivals.get(name, False) and not mixed_splits for name in quoted])
     notes = _notes(shape, list(recipes.values()), reference) + _speed_notes(measured) * timed
     notes.append(paper_note + " That is another benchmark and scale." * (shape.benchmark != "calvin"))
-    title = f"{TITLES[kind]} ablation" + (f" on {layout_of(shape.benchmark).title}" if entries else "")
-    return Table(title, columns, tuple(with_best(columns, rows, rivals)), tuple(notes))
+    title = f"{TITLES[kind]} ablation" + (f" on {layout_of(shape.benchmark).title}" if recipes else "")
+    return Table(title, columns, tuple(rows), tuple(notes))
+
+
+def _shape(recipes: Mapping[str, _Recipe]) -> ScoreColumns:
+    """That of the runs or, with none, the paper's."""
+    if not recipes:
+        return ScoreColumns("calvin", layout_of("calvin").chain_length, [])
+    entry = next(iter(recipes.values())).entries[0]
+    return ScoreColumns(entry.protocol.benchmark, entry.protocol.chain_length, list(entry.groups))
 
 
 def _paper(kind: str) -> tuple[dict[str, AblationRow], str]:
@@ -189,14 +194,14 @@ def _paper_cells(row: AblationRow, reference: AblationRow) -> list[Cell]:
     return cells
 
 
-def _marks(setting: Measured | str | None, recipe: _Recipe | None) -> list[str | None]:
+def _marks(setting: Measured | str | None, recipe: _Recipe | None) -> list[str]:
     if recipe is None or not isinstance(setting, Measured):
         return [f"Not measured. {setting}" if isinstance(setting, str) else "Not measured."]
-    marks: list[str | None] = [mark for entry in recipe.entries for mark in entry.marks]
+    marks = [mark for entry in recipe.entries for mark in entry.marks]
     marks += (
         [f"timed with {caveat}" for caveat in setting.speed.header.policy.caveats] if setting.speed else []
     )
-    return [*marks, recipe.split and f"training split: {recipe.split}"]
+    return marks
 
 
 def _notes(shape: ScoreColumns, recipes: list[_Recipe], reference: str) -> list[str]:
@@ -205,6 +210,8 @@ def _notes(shape: ScoreColumns, recipes: list[_Recipe], reference: str) -> list[
     count = sum(task.shape[-1] for task in recipes[0].scores)
     unit = shape.count.title.lower()
     notes = [f"All rows use the same {count} {unit}. Differences are paired, against the {reference} row."]
+    if recipes[0].split and all(recipe.split == recipes[0].split for recipe in recipes):
+        notes.append(f"Training split: {recipes[0].split}.")
     seeds = {len(recipe.checkpoints) for recipe in recipes}
     if max(seeds) > 1:
         notes.append(f"Brackets are 95% intervals over training seeds and {unit}.")

@@ -59,7 +59,8 @@ class Matchup:
 
     @cached_property
     def marks(self) -> tuple[str, ...]:
-        marks = [*self.entry.marks, *(f"baseline: {mark}" for mark in self.baseline.marks)]
+        marks = list(self.entry.marks)
+        marks += [f"baseline: {mark}" for mark in self.baseline.marks if mark not in self.entry.marks]
         paired = sum(task.scores.size for task in self.pairing.before)
         planned = [sum(task.scores.size for task in side.tasks) for side in (self.baseline, self.entry)]
         if paired < max(planned):
@@ -139,10 +140,11 @@ def _finding(matchup: Matchup, p_value: float, alpha: float) -> str:
     if more is None:
         seen = matchup.amount(min(pairing.detectable_drop(alpha / 2), 1))
         return f"{label} has the same score. A gap of {seen} would have shown, {POWER:.0%} of the time."
+    beyond = pairing.episode_count + more > matchup.entry.full_size
     return (
         f"{label} is {gap}, which is within noise. If that gap is real, about {float(f'{more:.2g}'):.0f} "
         f"more {matchup.unit} for each policy would show it, {POWER:.0%} of the time."
-    )
+    ) + " The suite has fewer; --repeats helps where a policy is random." * beyond
 
 
 def _columns(unit: str, digits: int) -> list[Column]:

@@ -23,13 +23,18 @@ def write_text(path: Path, text: str) -> None:
 
 
 def _run_folders(path: Path) -> list[Path]:
-    found = []
-    for folder, subfolders, files in os.walk(path):
-        # Episodes without a header are a damaged run, which must be named and not passed over.
-        if HEADER_FILE in files or EPISODES_FILE in files:
-            found.append(Path(folder))
+    found, visited = [], set()
+    for name, subfolders, files in os.walk(path, followlinks=True):
+        folder = Path(name)
+        if (real := folder.resolve()) in visited:
             subfolders.clear()
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+            continue
+        visited.add(real)
+        # Episodes without a header are a damaged run, which must be named and not passed over.
+        if HEADER_FILE in files or (EPISODES_FILE in files and (folder / EPISODES_FILE).stat().st_size):
+            found.append(folder)
+            subfolders.clear()
+        subfolders[:] = sorted(child for child in subfolders if not child.startswith("."))
     if not found:
         problem = (
             "holds no run" if path.is_dir() else "is not a folder" if path.exists() else "does not exist"

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from udvla_bench.stats.intervals import wilson_interval
+from udvla_bench.stats.results import Estimate
 from udvla_bench.tables.entries import Cohort, Entry
 from udvla_bench.tables.layouts import layout_of
 from udvla_bench.tables.model import Cell, Column, Figure, Row, Table
@@ -30,7 +31,7 @@ def task_figures(entry: Entry) -> dict[TaskKey, tuple[Figure | None, str]]:
     for name, tried in sorted(attempts.items()):
         # Repeats of a chain are not independent, so they do not narrow the interval.
         rate = wilson_interval(successes[name] / tried, tried / entry.repeats[-1])
-        figure = Figure(*(100 * float(end) for end in rate)) if entry.complete else None
+        figure = Figure.of(Estimate(*map(float, rate)), 100) if entry.complete else None
         figures["", name] = figure, f"{successes[name]}/{tried}"
     return figures
 

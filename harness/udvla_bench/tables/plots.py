@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.transforms import ScaledTranslation
 
 from udvla_bench.records.writer import file_stem
 from udvla_bench.tables.entries import Cohort, Entry
@@ -24,7 +26,7 @@ from udvla_bench.tables.speed import speed_figures
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
 MARKERS = "osD^vP*X"
 MAX_TASKS = 100
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False, "text.usetex": False, "font.size": 9, "axes.titlelocation": "left",
     "axes.titleweight": "bold", "axes.titlesize": 10, "axes.spines.top": False, "axes.spines.right": False,
     "axes.edgecolor": "#8a94a3", "axes.grid": True, "axes.axisbelow": True, "grid.color": "#e3e7ed",
@@ -147,7 +149,7 @@ def _legend(axes: Axes, entries: list[Entry]) -> None:
     labels = [
         _shortened(e.label) + (f" ({_shortened('; '.join(e.marks))})" if e.marks else "") for e in entries
     ]
-    below = mpl.transforms.offset_copy(axes.transAxes, axes.figure, y=-34, units="points")
+    below = axes.transAxes + ScaledTranslation(0, -0.47, axes.figure.dpi_scale_trans)
     axes.legend(
         handles, labels, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=below, borderaxespad=0
     )

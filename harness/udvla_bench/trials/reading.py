@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -32,7 +32,9 @@ _ROLES = {name: role for role, names in COLUMNS.items() for name in names}
 _YES = ("true", "t", "yes", "y", "success", "succeeded", "pass", "passed", "✓", "✔")
 _NO = ("false", "f", "no", "n", "failure", "fail", "failed", "✗", "✘")
 _WORDS = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
-_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,15})([.,]00?)?")
+_DECIMAL = re.compile(r"\+?\d{1,15}([.,]\d{1,2}|[.,]\d{4,20}|([.,]\d{1,20})?[eE]\+?\d{1,2})?")
+# Three digits after a separator are thousands, but 1.000 could be either.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?![.,]000$)([., ]\d{3}){1,4}")
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys([0x200B, 0x200E, 0x200F, 0xFEFF])
 
@@ -163,7 +165,7 @@ def _roles(path: Path, line: int, header: list[str]) -> dict[str, int]:
 
 def _is_filler(cells: list[str], header: list[str]) -> bool:
     """An empty row, a comment, or the header again, as where files were joined."""
-    return not any(cells) or cells == header or (cells[0].startswith("#") and not any(cells[1:]))
+    return not any(cells) or cells == header or (cells[0].startswith(("#", "```")) and not any(cells[1:]))
 
 
 def _trial(line: int, row: Mapping[str, str], outcome: str, chain_length: int) -> Trial:
@@ -189,38 +191,45 @@ def _trial(line: int, row: Mapping[str, str], outcome: str, chain_length: int) -
     )
 
 
+def _whole_number(text: str) -> int | None:
+    if _THOUSANDS.fullmatch(text):
+        return int(re.sub(r"\D", "", text))
+    if _DECIMAL.fullmatch(text) and (value := float(text.replace(",", "."))).is_integer() and value < 1e15:
+        return int(value)
+    return None
+
+
 def _number(row: Mapping[str, str], role: str) -> int | None:
     if not row.get(role):
         return None
-    if match := _WHOLE_NUMBER.fullmatch(row[role]):
-        return int(match[1])
-    raise _BadRow(f"the {role} is '{row[role][:40]}'. Write a whole number from 0, without separators.")
+    if (number := _whole_number(row[role])) is None:
+        raise _BadRow(f"the {role} is '{row[role][:40]}'. Write a whole number from 0, without separators.")
+    return number
 
 
 def _outcome(row: Mapping[str, str], role: str, highest: int) -> int:
-    text, match = row[role], _WHOLE_NUMBER.fullmatch(row[role])
-    if match and int(match[1]) <= highest:
-        return int(match[1])
+    text, number = row[role], _whole_number(row[role])
+    if number is not None and number <= highest:
+        return number
     if highest == 1 and text.casefold() in _WORDS:
         return _WORDS[text.casefold()]
     allowed = "1 or 0 (or yes or no)" if highest == 1 else f"0 to {highest}"
-    hint = " Scores of chains need --chain-length." if match and role == "score" else ""
+    hint = " Scores of chains need --chain-length." if number and highest == 1 and role == "score" else ""
     found = f"'{text[:40]}'" if text else "empty"
     raise _BadRow(f"the {role} is {found}. Write {allowed}, or 'error' for a trial without a result.{hint}")
 
 
 def _one_spelling(trials: list[Trial]) -> list[Trial]:
-    """Names that differ only in case are one name, in its commonest spelling."""
-    spellings = {}
-    for role in ("policy", "group", "task"):
-        for name, _ in reversed(Counter(getattr(trial, role) for trial in trials).most_common()):
-            spellings[role, name.casefold()] = name
-    return [
-        replace(
-            trial,
-            policy=spellings["policy", trial.policy.casefold()],
-            group=spellings["group", trial.group.casefold()],
-            task=spellings["task", trial.task.casefold()],
-        )
-        for trial in trials
-    ]
+    """Names that differ only in case, width or a final full stop are one name, as most often spelt."""
+
+    def commonest(names: Iterable[str]) -> dict[str, str]:
+        chosen: dict[str, str] = {}
+        return {
+            name: chosen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+            for name, _ in Counter(names).most_common()
+        }
+
+    policies = commonest(trial.policy for trial in trials)
+    groups = commonest(trial.group for trial in trials)
+    tasks = commonest(trial.task for trial in trials)
+    return [replace(t, policy=policies[t.policy], group=groups[t.group], task=tasks[t.task]) for t in trials]

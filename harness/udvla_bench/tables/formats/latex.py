@@ -48,7 +48,7 @@ def _character(char: str) -> str:
         return "{}"
     if char in _SYMBOLS or char.isascii():
         return _SYMBOLS.get(char, char)
-    base, *accents = unicodedata.normalize("NFD", char)
+    base, *accents = list(unicodedata.normalize("NFD", char))
     if base.isascii() and base.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{base}}}"
     return f"{{[}}U+{ord(char):04X}{{]}}"  # pdflatex has no glyph for it.
@@ -128,7 +128,7 @@ def _row(table: Table, row: Row) -> str:
 def _cell(column: Column, cell: Cell) -> str:
     text, interval = map(escape, column.texts(cell))
     if isinstance(cell, str) and len(cell) > LONG_TEXT:
-        text = r"\rightskip=0pt plus 1fil " + text.replace(r"\_", r"\_\allowbreak{}")
+        text = r"\rightskip=0pt plus 1fil\relax " + text.replace(r"\_", r"\_\allowbreak{}")
     if isinstance(cell, Figure) and cell.best:
         text = rf"\textbf{{{text}}}"
     if not column.intervals:
