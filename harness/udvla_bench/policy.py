@@ -46,7 +46,8 @@ class Chunk:
     """(T, dim) with T >= 1, applied as float32 until they run out or the subtask ends."""
     stats: Mapping[str, float] = field(default_factory=dict)
     """Counts that are summed over the episode. Tables read "tokens", "forward_passes",
-    "decode_seconds" (this chunk's share of its batch) and "malformed" (chunks that did not decode)."""
+    "decode_seconds" (this chunk's share of its batch) and "malformed" (chunks that did not decode).
+    `speed` also reads "flops" and "bytes_read", shared out likewise."""
     predicted: Mapping[str, Image] = field(default_factory=dict)
     """What the policy expects each camera to show after the chunk."""
 

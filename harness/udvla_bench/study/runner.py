@@ -88,7 +88,10 @@ class StudyRunner:
             "out": folder,
         }
         if cell.timing:
-            measure_speed(cell.suite.name, cell.policy.policy, batch_sizes=(1,), reuse=True, **common)
+            data = self._training.data_folder if cell.policy.variant else None
+            measure_speed(
+                cell.suite.name, cell.policy.policy, batch_sizes=(1,), data=data, reuse=True, **common
+            )
         else:
             selection = cell.suite.model_dump(include=set(Selection.model_fields))
             evaluate(

@@ -22,14 +22,14 @@ class StudyTraining:
     def __init__(self, study: Study, out: Path) -> None:
         self._data = study.data
         self._out = out
-        self._data_folder = Path(study.data).expanduser() if isinstance(study.data, str) else out / "data"
+        self.data_folder = Path(study.data).expanduser() if isinstance(study.data, str) else out / "data"
         variants = dict.fromkeys(policy.variant for policy in study.policies if policy.variant)
         self._jobs: dict[Path, Trainer] = {}
         for seed in study.seeds:
             for variant in variants:
                 folder = self.checkpoint(variant, seed)
                 trainer_type = load_entry_point("trainer", study.trainer)
-                self._jobs[folder] = trainer_type(study.recipe_of(variant), self._data_folder, seed, folder)
+                self._jobs[folder] = trainer_type(study.recipe_of(variant), self.data_folder, seed, folder)
 
     def checkpoint(self, variant: str, seed: int) -> Path:
         return self._out / "checkpoints" / f"{file_stem(variant)}-seed{seed}"
@@ -37,9 +37,9 @@ class StudyTraining:
     def run(self) -> None:
         if self._jobs and isinstance(self._data, Collection):
             try:
-                collect(self._data, self._data_folder, replace=True)
+                collect(self._data, self.data_folder, replace=True)
             except ChildError as error:
-                raise UsageError(f"Collecting into {self._data_folder} failed: {error}") from None
+                raise UsageError(f"Collecting into {self.data_folder} failed: {error}") from None
         if stale := [folder for folder, job in self._jobs.items() if not job.is_current()]:
             self._train(stale)
 

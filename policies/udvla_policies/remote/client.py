@@ -101,11 +101,12 @@ class RemotePolicy(Policy[RemoteOptionsT]):
     def _foreign_info(self, greeting: dict[str, Any], settings: dict[str, JsonValue]) -> PolicyInfo:
         """All that can be known of a server that does not say which weights it has."""
         model = self.options.model
+        server = fingerprint(model or self.endpoint.name + self.endpoint.path, digest(greeting))
         return PolicyInfo(
             checkpoint=model or self.endpoint.name,
-            fingerprint=fingerprint(model or self.endpoint.name + self.endpoint.path, digest(greeting)),
+            fingerprint=server if model else None,  # A url alone must never bring back a finished run.
             training_split=self.options.training_split,
-            settings=settings,
+            settings={**settings, "server": server},
         )
 
     def act(self, observations: Sequence[Observation]) -> Sequence[Chunk | Exception]:
