@@ -13,11 +13,13 @@ from .errors import UsageError as UsageError
 from .errors import describe_exception as describe_exception
 from .errors import require_extra as require_extra
 from .errors import unknown_name as unknown_name
+from .gate.judging import gate_runs as gate_runs
 from .hashing import derive_seed as derive_seed
 from .hashing import fingerprint as fingerprint
 from .hashing import fingerprint_files as fingerprint_files
 from .isolation.child import ChildError as ChildError
 from .isolation.child import run_isolated as run_isolated
+from .leaderboard.site import write_leaderboard as write_leaderboard
 from .machine import core_count as core_count
 from .options import Options as Options
 from .options import describe_problems as describe_problems
@@ -39,6 +41,7 @@ from .running.acting import call_policy as call_policy
 from .running.acting import check_actions as check_actions
 from .running.evaluate import IncompleteRun as IncompleteRun
 from .running.evaluate import evaluate as evaluate
+from .speed.timing import measure_speed as measure_speed
 from .suite import Actions as Actions
 from .suite import ActionSpace as ActionSpace
 from .suite import Episode as Episode
@@ -50,4 +53,9 @@ from .suite import Subtask as Subtask
 from .suite import Suite as Suite
 from .suite import Task as Task
 from .suite import View as View
+from .tables.comparison import compare_runs as compare_runs
+from .tables.render import render_tables as render_tables
+from .tables.report import render_report as render_report
+from .tables.report import report_tables as report_tables
 from .trainer import Trainer as Trainer
+from .trials.importing import import_trials as import_trials

@@ -158,7 +158,8 @@ def test_a_run_is_tied_to_the_metadata_and_to_the_url_or_model_name():
                 connected("openpi", first, **options) as one,
                 connected("openpi", second, **options) as other,
             ):
-                return {one.info.fingerprint, other.info.fingerprint}
+                assert (one.info.fingerprint is None) == ("model" not in options)
+                return {one.info.settings["server"], other.info.settings["server"]}
 
         assert (len(fingerprints()), len(fingerprints(model="pi0"))) == (2, 1)
         with connected("openpi", first) as policy:

@@ -19,6 +19,7 @@ from udvla_bench.errors import ExitCode, UsageError
 def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_program)
     commands = installed("command")
