@@ -84,7 +84,9 @@ def time_report(count: int) -> float:
 
 def main(count: int = 100) -> None:
     seconds = time_report(count)
+    usage = os.times()
     print_figure(f"report over {count} runs of {CHAINS * REPEATS} episodes", seconds, "s", under=5)
+    print_figure("its processor time", usage.children_user + usage.children_system, "s")
     print_figure(
         "report over ten times as many", time_report(10 * count) / seconds, "times as long", under=10
     )

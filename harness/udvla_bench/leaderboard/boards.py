@@ -13,7 +13,7 @@ from udvla_bench.tables.model import Cell, Column, Figure, Link, Row, Table, wit
 from udvla_bench.tables.scores import ScoreColumns, count_cell
 
 RANK_NOTE = "A rank such as 2–5 is a tie: noise leaves each of those places open. Brackets are 95% intervals."
-UNRANKED_NOTE = "Rows without a rank have caveats, are incomplete or lack a suite."
+UNRANKED_NOTE = "Rows without a rank have caveats, are incomplete, or lack a suite or an episode count."
 QUOTED_NOTE = (
     "Quoted rows were not run here, and most sources leave parts of their protocol unstated. "
     "Their intervals are computed from the counts that they state."

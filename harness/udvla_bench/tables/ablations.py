@@ -101,9 +101,8 @@ def _paper(kind: str) -> tuple[dict[str, AblationRow], str]:
         raise unknown_name("ablation", kind, TITLES)
     where = f"{layout_of(file.ablations.benchmark).title} {split_name(file.ablations.split)}"
     source = file.sources[file.ablations.source].title
-    return file.ablations.tables[
-        kind
-    ], f"The paper's figures are quoted from the {source}: the 8B model on {where}."
+    note = f"The paper's figures are quoted from the {source}: the 8B model on {where}."
+    return file.ablations.tables[kind], note
 
 
 def _recipes(measured: Mapping[str, Measured]) -> dict[str, _Recipe]:
