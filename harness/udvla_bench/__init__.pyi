@@ -11,6 +11,7 @@ from .demonstrations.opening import open_demonstrations as open_demonstrations
 from .demonstrations.settings import Collection as Collection
 from .errors import UsageError as UsageError
 from .errors import describe_exception as describe_exception
+from .errors import refuse_newer_format as refuse_newer_format
 from .errors import require_extra as require_extra
 from .errors import unknown_name as unknown_name
 from .gate.judging import gate_runs as gate_runs

@@ -50,3 +50,12 @@ def describe_exception(error: BaseException) -> str:
     """The type and message on one line of bounded length."""
     text = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
     return " ".join(text.split())[:500]
+
+
+def refuse_newer_format(path: Path, fields: object, newest: int) -> None:
+    """Call on a stored file's parsed content before validating it, as a newer one would look damaged."""
+    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise UsageError(
+            f"{path} has format {version}, and this release reads {newest}. Upgrade udvla-bench."
+        )

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from udvla_bench.demonstrations.dataset import Demonstrations, Trajectory, naming_damage
-from udvla_bench.errors import UsageError
+from udvla_bench.errors import UsageError, refuse_newer_format
 from udvla_bench.hashing import fingerprint
 from udvla_bench.records.writer import write_atomically
 from udvla_bench.suite import Frozen, Protocol
@@ -61,11 +61,7 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
     with naming_damage(path, "Restore it, or collect again into an empty folder."):
         fields = json.loads(path.read_bytes())
-        if fields["format_version"] > FORMAT_VERSION:
-            raise UsageError(
-                f"{path} has format version {fields['format_version']}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade udvla-bench."
-            )
+        refuse_newer_format(path, fields, FORMAT_VERSION)
         return Manifest.model_validate(fields)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import tomli
 from pydantic import ValidationError
 
-from udvla_bench.errors import UsageError, unknown_name
+from udvla_bench.errors import UsageError, refuse_newer_format, unknown_name
 from udvla_bench.options import describe_problems
 from udvla_bench.published.quotes import Quote
 from udvla_bench.published.schema import FORMAT_VERSION, Benchmark, PublishedFile, Result, Source
@@ -33,11 +33,7 @@ def read_published(path: Path = PACKAGED) -> PublishedFile:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: {error}. Correct that place.") from None
-    version = fields.get("format_version") if isinstance(fields, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UsageError(
-            f"{path} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade udvla-bench."
-        )
+    refuse_newer_format(path, fields, FORMAT_VERSION)
     try:
         return PublishedFile.model_validate(fields)
     except ValidationError as error:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from udvla_bench.errors import UsageError
+from udvla_bench.errors import UsageError, refuse_newer_format
 from udvla_bench.options import describe_problems
 from udvla_bench.records.schema import (
     EPISODES_FILE,
@@ -74,11 +74,7 @@ def read_header(folder: Path) -> RunHeader:
         ) from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is damaged: {error}. Restore it from a copy.") from None
-    version = fields.get("format_version") if isinstance(fields, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UsageError(
-            f"{path} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade udvla-bench."
-        )
+    refuse_newer_format(path, fields, FORMAT_VERSION)
     try:
         return RunHeader.model_validate(fields)
     except ValidationError as error:
