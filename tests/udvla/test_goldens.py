@@ -249,7 +249,7 @@ def test_from_frames_to_the_prompt_and_from_the_region_to_actions(path, monkeypa
 
 
 def generate(prompt, mask, parts, window=1, guess=None):
-    """`parts` are (ids allowed, count): the authors restrict their baselines otherwise than the policies do."""
+    """`parts` are (ids allowed, count): the authors' restrictions are not the policies'."""
     length = len(prompt) + sum(count for _, count in parts)
     ids, context = (
         row([*prompt, *([0] * (length - len(prompt)) if guess is None else guess)]),

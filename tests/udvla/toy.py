@@ -43,9 +43,9 @@ def toy_layout(*, eoa=True, visual_target="future", cameras=None):
     return Layout(description)
 
 
-def toy_model(device="cpu", dtype=torch.float32, width=64, layers=3):
+def toy_model(device="cpu", dtype=torch.float32, width=64, layers=3, vocab_size=None):
     config = LlamaConfig(
-        vocab_size=toy_layout().vocabulary.size,
+        vocab_size=vocab_size or toy_layout().vocabulary.size,
         hidden_size=width,
         intermediate_size=2 * width,
         num_hidden_layers=layers,

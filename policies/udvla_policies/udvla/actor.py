@@ -24,7 +24,7 @@ class Actor:
         self, description: Description, model: LoadedModel, decoder: Decoder, batch_size: int, relative: bool
     ) -> None:
         """`relative` says whether zeros hold the arm still."""
-        self._description, self._model, self._decoder = description, model, decoder
+        self._description, self._model, self.decoder = description, model, decoder
         self._layout, self._relative = decoder.layout, relative
         self.batch_size = batch_size
         self._last_actions: dict[int, NDArray[np.float64]] = {}
@@ -70,7 +70,7 @@ class Actor:
         )
         # The prompts come from the host and the regions return to it, so this time is synchronised.
         started = time.perf_counter()
-        decoded = self._decoder.decode(request)
+        decoded = self.decoder.decode(request)
         totals = {
             "decode_seconds": time.perf_counter() - started,
             "flops": decoded.flops,

@@ -63,7 +63,7 @@ class Checkpoint:
             if loaded[role].size > size or (loaded[role].size < size and role != "action"):
                 raise UsageError(
                     f"The tokenizer in {folders[role]} has {loaded[role].size} codes, and the checkpoint "
-                    f"expects {size}. Give -P {role}_tokenizer= a whole copy of the one it was trained with."
+                    f"expects {size}. Give -P {role}_tokenizer= a whole copy of the right one."
                 )
         return Tokenizers(**loaded)
 
@@ -110,7 +110,7 @@ def open_checkpoint(source: str, benchmark: str) -> Checkpoint:
     config = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
     if config.get("model_type") != "Emu3":
         raise UsageError(
-            f"{source} is not a UD-VLA checkpoint: it has neither {DESCRIPTION_FILE} nor an Emu3 config.json. "
+            f"{source} is not a UD-VLA checkpoint: it has no {DESCRIPTION_FILE} and no Emu3 config. "
             "Name the authors' weights, or a folder that `udvla-bench train` finished."
         )
     published_for = _published_for(source)
@@ -146,7 +146,7 @@ def save_checkpoint(
 
 
 def _published_for(source: str) -> str | None:
-    """The benchmark of the release that `source` is named after: by Hub id, as a copy, or in the Hub's cache."""
+    """The benchmark of the release that `source` is named after: as a Hub id, a copy or the Hub's cache."""
     for benchmark, release in RELEASES.items():
         for name in release.names:
             if (

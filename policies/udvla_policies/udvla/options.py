@@ -45,7 +45,7 @@ class DiffusionOptions(ModelOptions):
     temperature: Annotated[float, Field(ge=1e-3, le=100)] | None = None
     """Of random sampling."""
     cache: Literal["exact", "prefix", "off"] = "exact"
-    """exact keeps what the mask holds constant. prefix keeps the whole prompt, even where that is approximate."""
+    """exact keeps what the mask holds constant. prefix keeps the whole prompt, even if approximately."""
 
 
 class JointOptions(DiffusionOptions):

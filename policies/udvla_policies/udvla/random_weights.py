@@ -1,4 +1,4 @@
-"""`--checkpoint random:SHAPE`: a model of a named shape with random weights, for timing. It needs no files."""
+"""`--checkpoint random:SHAPE`: random weights of a named shape, for timing. It needs no files."""
 
 import zlib
 from pathlib import Path

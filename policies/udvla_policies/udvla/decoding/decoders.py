@@ -152,7 +152,7 @@ class IndependentDiffusion(_Diffusion):
 
 
 class Jacobi(Decoder):
-    """Greedy, left to right, a window at a time. The prompt is under the checkpoint's mask, the rest causal."""
+    """Greedy, left to right, a window at a time. Only the prompt is under the checkpoint's mask."""
 
     @property
     def _recipe_name(self) -> RecipeName:

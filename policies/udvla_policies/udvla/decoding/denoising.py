@@ -54,7 +54,7 @@ class Denoiser:
     def denoise(
         self, context: Context, canvas: Canvas, sampler: Sampler, wants_image: NDArray[np.bool_]
     ) -> Tensor:
-        """The last proposal, (batch, size). A row that stops early has a final action and an unfinished image."""
+        """The last proposal, (batch, size). A row that stops early may leave its image unfinished."""
         result = canvas.state.clone()
         rows = context.columns[: len(result)]
         needed = self._needed_slots(wants_image, result.device)
@@ -79,7 +79,7 @@ class Denoiser:
         return result
 
     def step(self, context: Context, canvas: Canvas, sampler: Sampler, step: int) -> tuple[Tensor, Tensor]:
-        """A token for every open slot, and the state in which the least confident of them are masked again."""
+        """A token for every open slot, and the state in which the least confident are masked again."""
         proposal, confidence, is_open = self._propose(context, canvas, sampler, step, with_images=True)
         scores = confidence.clamp(min=1e-20).log()
         scale = self.recipe.noise_scale(step, self.steps)

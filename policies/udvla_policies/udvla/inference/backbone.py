@@ -86,7 +86,8 @@ class Context:
 
     def logits(self, states: Tensor, head: Head) -> Tensor:
         """One for each of `head.ids`, with minus infinity for its padding."""
-        logits = functional.linear(states, head.weight)
+        # Given a strided batch, `linear` would read the weight once for each row.
+        logits = functional.linear(states.flatten(0, 1), head.weight).unflatten(0, states.shape[:2])
         logits[..., head.count :] = -torch.inf
         self.flops += 2 * states.numel() * head.count
         self.bytes_read += head.weight.nbytes
@@ -105,10 +106,11 @@ class Context:
             raise FloatingPointError("the model's output holds NaN or infinity")
 
     def _count_work(self, batch: int, tokens: int, keys: int, wanted: int) -> None:
-        config, layer, depth = self._trunk.config, self._trunk.layers[0], len(self._trunk.layers)
+        layer, depth, (cached_keys, _) = self._trunk.layers[0], len(self._cache), self._cache[0]
         before = layer.qkv.weight.numel()
         after = layer.out.weight.numel() + layer.gate_up.weight.numel() + layer.down.weight.numel()
-        attention = 2 * keys * config.num_attention_heads * config.head_dim
+        attention = 2 * keys * layer.out.weight.shape[1]
         self.flops += 2 * batch * (tokens * (depth * (before + attention + after) - after) + wanted * after)
-        cache_bytes = 2 * batch * keys * config.num_key_value_heads * config.head_dim * self._latest.itemsize
+        _, heads, _, head_size = cached_keys.shape
+        cache_bytes = 2 * batch * heads * keys * head_size * cached_keys.itemsize
         self.bytes_read += depth * ((before + after) * layer.qkv.weight.itemsize + cache_bytes)

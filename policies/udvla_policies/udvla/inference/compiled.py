@@ -61,7 +61,9 @@ class CompiledTrunk(Trunk):
         batch = len(tokens.ids)
         cache = [LayerCache(each.keys[:batch], each.values[:batch]) for each in self._cache]
         with torch._dynamo.config.patch(recompile_limit=_MOST_SHAPES):
-            return self._through_layers(tokens, cache, block_mask(tokens, cache[0].keys.shape[2]))
+            return self._through_layers(
+                tokens, cache, tokens.columns, block_mask(tokens, cache[0].keys.shape[2])
+            )
 
     def _capture(self, forward: Replay) -> Replay:
         if self.device.type != "cuda":

@@ -40,7 +40,7 @@ class LayerCache(NamedTuple):
 class Placement(NamedTuple):
     """Where the tokens of one pass stand, and what they see."""
 
-    columns: Tensor
+    columns: Tensor | slice
     cos: Tensor
     sin: Tensor
     """(batch, tokens, 1, head size). The first half of `sin` is negated."""

@@ -40,7 +40,7 @@ class Trunk:
         positions = torch.arange(MAX_LENGTH, device=self.device)[None]
         cos, sin = (table[0, :, None] for table in model.model.rotary_emb(self.embedding, positions))
         sin[..., : sin.shape[-1] // 2] *= -1
-        self._rotations = torch.stack([cos, sin])
+        self._cos, self._sin = cos, sin
         self._attend, self._feed_forward = attend, feed_forward
 
     def new_cache(self, batch: int, length: int) -> list[LayerCache]:
@@ -51,23 +51,22 @@ class Trunk:
         ]
 
     def run(self, tokens: Pass, cache: list[LayerCache], end: int) -> tuple[Tensor, Tensor]:
-        """What the last layer's `feed_forward` takes. No token stands at or sees column `end` or later."""
+        """What the last layer's `feed_forward` takes. The tokens stand just before column `end`."""
         keys = torch.arange(end, device=self.device)
-        hidden_keys = (keys < tokens.starts[:, :, None]) | (keys >= tokens.reach[:, :, None])
-        mask = self.embedding.new_zeros(hidden_keys.shape).masked_fill_(hidden_keys, -torch.inf)[:, None]
-        batch = len(tokens.ids)
+        unseen = (keys < tokens.starts[:, :, None]) | (keys >= tokens.reach[:, :, None])
+        mask = self.embedding.new_zeros(unseen.shape).masked_fill_(unseen, -torch.inf)[:, None]
+        batch, count = tokens.ids.shape
         used = [LayerCache(each.keys[:batch, :, :end], each.values[:batch, :, :end]) for each in cache]
-        return self._through_layers(tokens, used, mask)
+        return self._through_layers(tokens, used, slice(end - count, end), mask)
 
     def release(self) -> None:
         """Give back the memory that is kept between batches."""
 
     def _through_layers(
-        self, tokens: Pass, cache: list[LayerCache], mask: BlockMask | Tensor
+        self, tokens: Pass, cache: list[LayerCache], columns: Tensor | slice, mask: BlockMask | Tensor
     ) -> tuple[Tensor, Tensor]:
         positions = (tokens.columns - tokens.starts).clamp(min=0)
-        cos, sin = self._rotations[:, positions]
-        placement = Placement(tokens.columns, cos, sin, mask)
+        placement = Placement(columns, self._cos[positions], self._sin[positions], mask)
         hidden = self.embedding[tokens.ids]
         pending = torch.zeros_like(hidden)
         for layer, layer_cache in zip(self.layers[:-1], cache, strict=False):

@@ -20,7 +20,7 @@ class FastTokenizer(ActionTokenizer):
     files = ("tokenizer.json", "processor_config.json")
 
     def __init__(self, bpe: tokenizers.Tokenizer, scale: float, min_token: int) -> None:
-        """`bpe` is byte-level. Coefficient c is the character of code point `round(c * scale) - min_token`."""
+        """`bpe` is byte-level. Coefficient c becomes the code point `round(c * scale) - min_token`."""
         self.bpe, self.scale, self.min_token = bpe, scale, min_token
         self.size = bpe.get_vocab_size()
 
