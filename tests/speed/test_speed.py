@@ -117,7 +117,8 @@ def test_a_newer_or_damaged_record_is_refused(tmp_path, content, message):
 def command(*arguments, cwd):
     """The program, in a Python where no simulator can be imported."""
     simulators = ["mujoco", "pybullet", "calvin_env", "libero", "robosuite", "mani_skill", "sapien"]
-    code = f"import sys; sys.modules |= dict.fromkeys({simulators}); import udvla_bench.cli.app as app; app.main()"
+    code = f"import sys; sys.modules |= dict.fromkeys({simulators})"
+    code += "; from udvla_bench.cli.app import main; main()"
     return subprocess.run(
         [sys.executable, "-c", code, "speed", *arguments], capture_output=True, text=True, cwd=cwd
     )

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ _SYNTHETIC_NOTE = (
 class _Timed:
     batch_size: int
     seconds: list[float] = field(default_factory=list)
-    stats: Counter[str] = field(default_factory=Counter)
+    stats: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """Sums of `Chunk.stats`."""
     peak_memory_gb: float = 0.0
 
@@ -138,7 +138,8 @@ def _call(policy: Policy, stream: Iterator[Observation], timed: _Timed) -> None:
                 f"The policy failed, so nothing was recorded: {describe_exception(result)}. "
                 "`udvla-bench run` keeps the traceback in its logs."
             ) from result
-        timed.stats.update(result.stats)
+        for name, count in result.stats.items():
+            timed.stats[name] += count
 
 
 def _summary(timed: _Timed, limits: DeviceLimits | None) -> BatchSpeed:

@@ -58,7 +58,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 def check_weights(folder: Path, model: LlamaForCausalLM) -> None:
     """Refuse missing, truncated or misshapen weights, from the files' headers alone."""
-    found = {}
+    found: dict[str, list[int]] = {}
     for path in weight_files(folder):
         try:
             with safe_open(path, "pt") as file:

@@ -97,9 +97,16 @@ def block_mask(tokens: Pass, length: int) -> BlockMask:
     def sees(row: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
         return (key >= starts[row, 0]) & (key < reach[row, query])
 
-    lists = (part.clone() for part in (counts[0], order[0], counts[1], order[1]))  # kernels assume alignment
+    # Copies, as compiled kernels take each input to be aligned and to share memory with no other.
     return BlockMask.from_kv_blocks(
-        *lists, BLOCK_SIZE=_BLOCK, mask_mod=sees, seq_lengths=(count, length), compute_q_blocks=False
+        kv_num_blocks=counts[0].clone(),
+        kv_indices=order[0].clone(),
+        full_kv_num_blocks=counts[1].clone(),
+        full_kv_indices=order[1].clone(),
+        BLOCK_SIZE=_BLOCK,
+        mask_mod=sees,
+        seq_lengths=(count, length),
+        compute_q_blocks=False,
     )
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention.flex_attention import BlockMask, flex_attention
+from torch.nn.attention.flex_attention import BlockMask, FlexKernelOptions, flex_attention
+from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
 _FP8 = torch.float8_e4m3fn
 _FP8_MAX = torch.finfo(_FP8).max
@@ -47,26 +48,24 @@ class Placement(NamedTuple):
     mask: BlockMask | Tensor
 
 
-def take_layer(layer: nn.Module, fp8: bool) -> Layer:
-    """From a `LlamaDecoderLayer`, which stays usable and, FP8 apart, shares its memory with the result."""
-    attention, mlp = layer.get_submodule("self_attn"), layer.get_submodule("mlp")
-    norms = layer.input_layernorm, layer.post_attention_layernorm
+def take_layer(layer: LlamaDecoderLayer, fp8: bool) -> Layer:
+    """`layer` stays usable and, FP8 apart, shares its memory with the result."""
+    attention, mlp = layer.self_attn, layer.mlp
 
-    def fused(parent: nn.Module, *names: str) -> Projection:
-        parts = [parent.get_parameter(f"{name}_proj.weight") for name in names]
-        weight = torch.cat(parts) if len(parts) > 1 else parts[0].detach()
-        for part, view in zip(parts, weight.split([len(part) for part in parts]), strict=True):
-            part.data = view
+    def fused(*parts: nn.Linear) -> Projection:
+        weight = torch.cat([part.weight for part in parts]) if len(parts) > 1 else parts[0].weight.detach()
+        for part, view in zip(parts, weight.split([part.out_features for part in parts]), strict=True):
+            part.weight.data = view
         return Projection(*_quantise(weight)) if fp8 else Projection(weight)
 
     return Layer(
-        attention_norm=norms[0].weight.detach(),
-        qkv=fused(attention, "q", "k", "v"),
-        out=fused(attention, "o"),
-        mlp_norm=norms[1].weight.detach(),
-        gate_up=fused(mlp, "gate", "up"),
-        down=fused(mlp, "down"),
-        eps=norms[0].variance_epsilon,
+        attention_norm=layer.input_layernorm.weight.detach(),
+        qkv=fused(attention.q_proj, attention.k_proj, attention.v_proj),
+        out=fused(attention.o_proj),
+        mlp_norm=layer.post_attention_layernorm.weight.detach(),
+        gate_up=fused(mlp.gate_proj, mlp.up_proj),
+        down=fused(mlp.down_proj),
+        eps=layer.input_layernorm.variance_epsilon,
     )
 
 
@@ -116,5 +115,5 @@ def _attention(queries: Tensor, cache: LayerCache, mask: BlockMask | Tensor) -> 
     if isinstance(mask, Tensor):
         return functional.scaled_dot_product_attention(queries, *cache, attn_mask=mask, enable_gqa=True)
     # Left to choose, FlexAttention takes its split-key kernel up to 127 queries, where the tiles overflow.
-    options = {} if queries.shape[2] == 1 else {"BACKEND": "TRITON"}
+    options: FlexKernelOptions = {} if queries.shape[2] == 1 else {"BACKEND": "TRITON"}
     return flex_attention(queries, *cache, block_mask=mask, enable_gqa=True, kernel_options=options)
