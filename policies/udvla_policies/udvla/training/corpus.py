@@ -1,0 +1,156 @@
+"""The data as tokens: written once, in parts, and then read from disk a batch at a time."""
+
+import io
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+from rich.progress import Progress
+
+from udvla_bench import Demonstrations, Trajectory, UsageError, write_atomically
+from udvla_policies.udvla.actions import normalise
+from udvla_policies.udvla.checkpoint import open_checkpoint
+from udvla_policies.udvla.description import DESCRIPTION_FILE
+from udvla_policies.udvla.layout import Layout
+from udvla_policies.udvla.tokenization.base import resize
+from udvla_policies.udvla.tokenization.kinds import ROLES
+from udvla_policies.udvla.training.fitting import Encoding, fit_encoding, no_windows
+from udvla_policies.udvla.training.recipe import Recipe
+from udvla_policies.udvla.training.windows import cut_windows
+
+_PART_TRAJECTORIES = 256
+_OPEN_PARTS = 200
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def prepare_encoding(recipe: Recipe, data: Demonstrations, folder: Path) -> Encoding:
+    """Fit the tokenizers into `folder`, unless another training has, and load them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "fitting.lock"):
+        if not (folder / DESCRIPTION_FILE).exists():
+            with TemporaryDirectory() as scratch:
+                description, tokenizers = fit_encoding(recipe, data, Path(scratch))
+            for role in ROLES:
+                (folder / f"{role}_tokenizer").mkdir(exist_ok=True)
+                getattr(tokenizers, role).save(folder / f"{role}_tokenizer")
+            write_atomically(folder / DESCRIPTION_FILE, description.model_dump_json().encode())
+    saved = open_checkpoint(str(folder), data.protocol.benchmark)
+    return Encoding(saved.description, saved.load_tokenizers())
+
+
+def tokenise(data: Demonstrations, encoding: Encoding, folder: Path, progress: Progress) -> list[Path]:
+    """The files of all parts. Processes that call this together share the work, a part at a time."""
+    starts = range(0, len(data), _PART_TRAJECTORIES)
+    parts = {folder / f"windows-{start:08}.npy": slice(start, start + _PART_TRAJECTORIES) for start in starts}
+    task = progress.add_task("Tokenising", total=len(parts), note="")
+    # The second round waits for the parts that others held, and writes any whose writer died.
+    for patient in (False, True):
+        for path, part in parts.items():
+            with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=patient):
+                if not path.exists():
+                    _write_part(path, data, part, encoding)
+            progress.advance(task, not patient)
+    progress.remove_task(task)
+    return list(parts)
+
+
+class Corpus:
+    """Holds 8 bytes for each window in memory; the windows themselves stay on disk."""
+
+    def __init__(self, parts: list[Path], emphasis: tuple[float, ...], encoding: Encoding) -> None:
+        self._parts = parts
+        self._pad = encoding.description.vocabulary.pad
+        self._open = lru_cache(_OPEN_PARTS)(_open_part)
+        lengths = [
+            np.linalg.norm(self._open(path)["motion"][:, : len(emphasis)] * np.array(emphasis), axis=1)
+            for path in parts
+        ]
+        self._starts = np.cumsum([0, *map(len, lengths)])
+        self._cumulative = np.cumsum(1 + np.concatenate(lengths))
+        if not len(self):
+            raise no_windows(encoding.description.actions.horizon)
+
+    def __len__(self) -> int:
+        return len(self._cumulative)
+
+    def draw(self, first: int, count: int, phase: float) -> dict[str, NDArray[np.int64]]:
+        """The ids of draws `first` onward in the endless order that `phase`, from 0 to 1, selects.
+
+        Stepping by the golden ratio visits the windows as evenly as shuffled epochs would, in
+        proportion to their weights, and needs no state to resume from.
+        """
+        points = (phase + _GOLDEN_RATIO * np.arange(first, first + count)) % 1
+        windows = np.searchsorted(self._cumulative, points * self._cumulative[-1])
+        parts = np.searchsorted(self._starts, windows, side="right") - 1
+        rows = [
+            self._open(self._parts[part])[window - self._starts[part]]
+            for part, window in zip(parts, windows, strict=True)
+        ]
+        texts = [row["text"][row["text"] != self._pad] for row in rows]
+        blocks = {name: np.stack([row[name] for row in rows]) for name in ("current", "future", "action")}
+        blocks["text"] = _pad_left(texts, self._pad)
+        return {name: ids.astype(np.int64) for name, ids in blocks.items()}
+
+
+def _write_part(path: Path, data: Demonstrations, part: slice, encoding: Encoding) -> None:
+    layout = Layout(encoding.description)
+    pieces = [_encode(trajectory, encoding, layout) for trajectory in data.read(list(layout.cameras), part)]
+    columns = {
+        name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0] if name != "text"
+    }
+    texts = _pad_left([piece["text"] for piece in pieces], layout.vocabulary.pad)
+    columns["text"] = texts.repeat([len(piece["action"]) for piece in pieces], axis=0)
+    fields = [
+        (name, "f4" if name == "motion" else "i4", values.shape[1:]) for name, values in columns.items()
+    ]
+    content = io.BytesIO()
+    np.save(content, np.rec.fromarrays(list(columns.values()), dtype=fields))
+    write_atomically(path, content.getvalue())
+
+
+def _encode(trajectory: Trajectory, encoding: Encoding, layout: Layout) -> dict[str, NDArray]:
+    """One trajectory's `text`, and a row for each window of the blocks and the mean normalised action."""
+    description, tokenizers = encoding
+    windows = cut_windows(trajectory, description.actions.horizon)
+    chunks = normalise(windows.chunks, description.actions)
+    codes = [tokenizers.action.encode(chunk) for chunk in chunks]
+    room = description.actions.slots - (description.vocabulary.eoa is not None)
+    fits = np.array([len(chunk) <= room for chunk in codes], dtype=bool)
+    needed, order = np.unique([windows.current[fits], windows.future[fits]], return_inverse=True)
+    current, future = _image_blocks(trajectory, needed, encoding, layout)[order.reshape(2, -1)]
+    actions = [layout.action_block(chunk) for chunk in codes if len(chunk) <= room]
+    return {
+        "text": np.array([description.vocabulary.bos, *tokenizers.text.encode(trajectory.instruction)]),
+        "current": current,
+        "future": future,
+        "action": np.reshape(actions, (-1, layout.action_length)),
+        "motion": chunks[fits].mean(axis=1),
+    }
+
+
+def _image_blocks(trajectory: Trajectory, frames: NDArray, encoding: Encoding, layout: Layout) -> NDArray:
+    if not len(frames):
+        return np.zeros((0, layout.image_length), np.int64)
+    codes = {}
+    for name, camera in layout.cameras.items():
+        images = np.stack([resize(image, camera.size) for image in trajectory.images[name][frames]])
+        codes[name] = encoding.tokenizers.vision.encode(images, name)
+    return layout.image_blocks(codes)
+
+
+def _pad_left(texts: list[NDArray], pad: int) -> NDArray[np.int64]:
+    padded = np.full((len(texts), max(map(len, texts))), pad)
+    for row, text in zip(padded, texts, strict=True):
+        row[len(row) - len(text) :] = text
+    return padded
+
+
+def _open_part(path: Path) -> NDArray[np.void]:
+    try:
+        return np.load(path, mmap_mode="r").view(np.ndarray)
+    except (OSError, ValueError, EOFError) as error:
+        raise UsageError(f"{path} is damaged ({error}). Delete it, and it will be written again.") from None
