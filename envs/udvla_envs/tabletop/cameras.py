@@ -16,7 +16,8 @@ _SEEN_BY_WRIST = np.array([1, 1, 0, 0, 0, 0], np.uint8)
 _FIXED = np.array([1, 0, 0, 1, 0, 0], np.uint8)
 _EVERYTHING = np.ones(6, np.uint8)
 
-_WRIST_OFFSET = np.array([0, 0, 0.2])
+_WRIST_HEIGHT = 0.8
+_GAUGE_PIXELS = 8
 _MAIN_POSITION = np.array([0.13, -0.56, 0.52])
 _MAIN_FOCUS = np.array([0.0, 0.04, 0.05])
 _MAIN_FOCAL_HEIGHTS = 1.75
@@ -26,24 +27,33 @@ _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
 
 class WristCamera:
-    """Looks straight down from above the fingertips, in flat colours on black, and does not turn with
-    the hand. Its lens magnifies the centre, where a grip needs precision."""
+    """Rides high above the hand, neither rising nor turning with it, and shows what lies below in flat
+    colours on black. Its lens magnifies the centre, where a grip needs precision.
+
+    Three grey stripes in the lower left corner are gauges of the hand's height, yaw and opening, for
+    policies that take images alone.
+    """
 
     def __init__(self, world: World, size: tuple[int, int]) -> None:
         self._world = world
         self._size = size
         down, across = (_pixel_centres(2 * side) for side in size)
         y, x = np.meshgrid(-_lens(down), _lens(across), indexing="ij")
-        rays = np.stack([x, y, -np.ones_like(x)], axis=-1)
+        rays = np.stack([x, y, np.full_like(x, -_WRIST_HEIGHT)], axis=-1)
         # Each pixel is the mean of 2 x 2 rays; with those as the first axis, that is a sum of four slabs.
         self._rays = rays.reshape(size[0], 2, size[1], 2, 3).transpose(1, 3, 0, 2, 4).reshape(-1, 3)
-        self._hand = world.data.body("hand").xpos
+        self._gauges = [world.model.joint(name) for name in ("z", "yaw", "left_finger")]
 
     def draw(self) -> Image:
-        geoms, _ = _cast(self._world, self._hand + _WRIST_OFFSET, self._rays, _SEEN_BY_WRIST)
+        x, y, _ = self._world.data.body("hand").xpos
+        geoms, _ = _cast(self._world, np.array([x, y, _WRIST_HEIGHT]), self._rays, _SEEN_BY_WRIST)
         quarters = np.zeros((self._world.model.ngeom + 1, 3), np.uint8)
         quarters[:-1] = self._world.model.geom_rgba[:, :3] * 63
-        return quarters.take(geoms, axis=0).reshape(4, *self._size, 3).sum(axis=0, dtype=np.uint8)
+        image = quarters.take(geoms, axis=0).reshape(4, *self._size, 3).sum(axis=0, dtype=np.uint8)
+        stripes = np.array_split(image[-_GAUGE_PIXELS:, :_GAUGE_PIXELS], len(self._gauges))
+        for stripe, joint in zip(stripes, self._gauges, strict=True):
+            stripe[:] = np.interp(self._world.data.qpos[joint.qposadr[0]], joint.range, (0, 255))
+        return image
 
 
 class MainCamera:
@@ -127,7 +137,8 @@ def _pixel_centres(count: int) -> Floats:
 
 
 def _lens(offsets: Floats) -> Floats:
-    return 0.65 * offsets + 0.3 * offsets**3
+    """From the offset in the image, -1 to 1, to that on the table, in metres."""
+    return 0.16 * offsets + 0.13 * offsets**3
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -14,6 +14,7 @@ CHAIN_LENGTH = 5
 
 # Each block has a row to itself, so that no push is ever blocked.
 _ROWS_Y = (-0.09, -0.01, 0.07)
+_ORDERS = ((0, 1, 2),)
 _COLUMN_METRES = 0.055
 _FIXTURE_THINGS = {"slider": "slider", "drawer": "drawer", "light": "button"}
 
@@ -108,7 +109,7 @@ def _draw_layout(random: Random, columns: Mapping[str, int]) -> Layout:
     def within(limit: float) -> float:
         return limit * (2 * random.random() - 1)
 
-    rows = sorted(_ROWS_Y, key=lambda _: random.random())
+    rows = [_ROWS_Y[row] for row in _pick(random, _ORDERS)]
     blocks = {
         name: Pose(
             columns[name] * _COLUMN_METRES + within(0.025), row + within(0.006), BLOCK_SIZE / 2, within(0.2)

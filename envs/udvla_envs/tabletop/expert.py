@@ -11,9 +11,11 @@ _OPEN, _CLOSE = 1.0, -1.0
 _TRAVEL_HEIGHT = 0.11
 _GRIP_DEPTH = 0.01
 """How far the fingertips go below the centre of what they grip."""
-_ALIGNED_METRES = 0.014
-_STRADDLE_METRES = 0.034
-_ARRIVED_METRES = 0.01
+_REACH_X, _REACH_Y = 0.04, 0.03
+"""Offsets that one step corrects on the way down. Wide margins keep the expert's choices far from where
+an imitator's small errors leave it."""
+_STACK_METRES = 0.018
+_ARRIVED_METRES = 0.015
 _EMPTY_OPENING = 0.026
 
 
@@ -22,24 +24,22 @@ def expert_action(goal: Goal, state: TableState) -> Actions:
         return _press(state)
     if goal.skill in ("push", "slider"):
         return _push(goal, state)
-    if goal.thing in state.gripped and state.opening < 1.5 * BLOCK_SIZE:
+    if goal.thing in state.gripped and state.opening < 1.75 * BLOCK_SIZE:
         return _move_gripped(goal, state)
-    thing = state.things[goal.thing]
-    ready = _straddles(state, thing, _ALIGNED_METRES) and state.opening > _EMPTY_OPENING
-    return _approach(state, _grip_pose(thing), _CLOSE if ready else _OPEN)
+    target = _grip_pose(state.things[goal.thing])
+    ready = _has_arrived(state.hand, target) and state.opening > _EMPTY_OPENING
+    return _approach(state, target, _CLOSE if ready else _OPEN)
 
 
 def _press(state: TableState) -> Actions:
     button = state.things["button"]
-    over = state.hand.distance_across(button) < STEP_METRES
-    return _approach(state, button._replace(z=0.0), _CLOSE if over else _OPEN)
+    return _approach(state, button._replace(z=0.0), _CLOSE if _is_above(state.hand, button) else _OPEN)
 
 
 def _push(goal: Goal, state: TableState) -> Actions:
     """Straddle the thing with open fingers, then sweep it along with the trailing one."""
-    thing = state.things[goal.thing]
-    target = _grip_pose(thing)
-    if _straddles(state, thing, _STRADDLE_METRES):
+    target = _grip_pose(state.things[goal.thing])
+    if _has_arrived(state.hand, target):
         return _action(state.hand, target._replace(x=state.hand.x + goal.direction * STEP_METRES), _OPEN)
     return _approach(state, target, _OPEN)
 
@@ -55,22 +55,19 @@ def _move_gripped(goal: Goal, state: TableState) -> Actions:
     block, support = state.things[goal.thing], state.things[goal.onto]
     drop = block.z - goal.resting_height(support)
     target = Pose(hand.x + support.x - block.x, hand.y + support.y - block.y, hand.z - drop)
-    if block.distance_across(support) < _ALIGNED_METRES and drop < _ARRIVED_METRES:
-        return _action(hand, hand, _OPEN)
+    centred = goal.skill == "place" or block.distance_across(support) < _STACK_METRES
+    if centred and _has_arrived(hand, target):
+        return _action(hand, target, _OPEN)
     return _approach(state, target, _CLOSE)
 
 
 def _approach(state: TableState, target: Pose, gripper: float) -> Actions:
     """Rise clear of what is near, cross at travel height, and come down on `target` from above."""
     hand = state.hand
-    distance = hand.distance_across(target)
-    if distance < _ALIGNED_METRES and abs(hand.yaw) < 1.2 * STEP_RADIANS:
+    if _is_above(hand, target):
         return _action(hand, target, gripper)
-    clear_height = _clear_height(state)
-    if hand.z < clear_height:
-        return _action(hand, hand._replace(z=_TRAVEL_HEIGHT), gripper)
-    height = clear_height + STEP_METRES if distance < STEP_METRES else _TRAVEL_HEIGHT
-    return _action(hand, target._replace(z=min(height, _TRAVEL_HEIGHT)), gripper)
+    waypoint = hand if hand.z < _clear_height(state) else target
+    return _action(hand, waypoint._replace(z=_TRAVEL_HEIGHT), gripper)
 
 
 def _clear_height(state: TableState) -> float:
@@ -83,14 +80,16 @@ def _clear_height(state: TableState) -> float:
     return min(max([BLOCK_SIZE, *near]) + 1.2 * _GRIP_DEPTH, _TRAVEL_HEIGHT - _ARRIVED_METRES)
 
 
-def _straddles(state: TableState, thing: Pose, slack_x: float) -> bool:
-    hand = state.hand
+def _is_above(hand: Pose, target: Pose) -> bool:
     return (
-        abs(hand.x - thing.x) < slack_x
-        and abs(hand.y - thing.y) < _ALIGNED_METRES
-        and hand.z < thing.z - _GRIP_DEPTH + _ARRIVED_METRES
-        and abs(hand.yaw) < 1.2 * STEP_RADIANS
+        abs(hand.x - target.x) < _REACH_X
+        and abs(hand.y - target.y) < _REACH_Y
+        and abs(hand.yaw) < 1.5 * STEP_RADIANS
     )
+
+
+def _has_arrived(hand: Pose, target: Pose) -> bool:
+    return _is_above(hand, target) and hand.z < target.z + _ARRIVED_METRES
 
 
 def _grip_pose(thing: Pose) -> Pose:

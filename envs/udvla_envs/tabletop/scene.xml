@@ -13,8 +13,8 @@
     </default>
     <default class="arm"><geom contype="0" group="2" mass="0.02" rgba="0.85 0.86 0.9 1"/></default>
     <default class="finger">
-      <joint range="0 0.045" armature="0.2" damping="12"/>
-      <geom conaffinity="1" contype="0" friction="1.2" mass="0.02" group="2" size="0.005 0.012 0.03" rgba="0.6 0.62 0.66 1"/>
+      <joint range="0 0.05" armature="0.2" damping="12"/>
+      <geom conaffinity="1" contype="0" friction="1.2" mass="0.02" group="2" size="0.005 0.016 0.03" rgba="0.6 0.62 0.66 1"/>
     </default>
     <default class="axis"><joint armature="1.4" damping="100"/></default>
     <default class="fixture"><joint damping="2" armature="0.1" frictionloss="0.5"/></default>
@@ -23,10 +23,10 @@
   <worldbody>
     <geom name="table" size="0.32 0.3 0.03" pos="0 0.06 -0.03" group="3" rgba="0.62 0.48 0.34 1"/>
     <geom class="drawn" name="floor" size="4 4 0.01" pos="0 0 -0.5" group="3" rgba="0.2 0.22 0.27 1"/>
-    <geom class="drawn" name="pad" size="0.04 0.04 0.0005" pos="-0.18 -0.03 0" rgba="0.42 0.42 0.42 1"/>
+    <geom class="drawn" name="pad" size="0.04 0.04 0.0005" pos="-0.18 -0.03 0" rgba="0.5 0.5 0.5 1"/>
     <geom class="drawn" name="rail" size="0.075 0.006 0.002" pos="-0.09 0.17 0" group="3" rgba="0.2 0.2 0.2 1"/>
     <geom class="drawn" name="socket" size="0.028 0.028 0.003" pos="0.19 -0.03 0" group="3" rgba="0.15 0.15 0.15 1"/>
-    <geom name="cabinet" size="0.06 0.045 0.022" pos="0.1 0.295 0.022" group="3" rgba="0.36 0.25 0.18 1"/>
+    <geom name="cabinet" size="0.06 0.045 0.022" pos="0.1 0.302 0.022" group="3" rgba="0.36 0.25 0.18 1"/>
     <geom class="drawn" name="lamp_post" size="0.004 0.004 0.04" pos="-0.1 0.3 0.04" group="3" rgba="0.2 0.2 0.2 1"/>
     <body name="lamp" pos="-0.1 0.3 0.1">
       <geom class="drawn" name="lamp" size="0.022 0.022 0.022" group="2"/>
@@ -38,16 +38,16 @@
 
     <body name="slider" pos="-0.09 0.17 0.021">
       <joint class="fixture" name="slider" axis="1 0 0" range="-0.05 0.05"/>
-      <geom name="slider" size="0.016 0.02 0.019" mass="0.05" group="1" rgba="0.6 0.6 0.6 1"/>
+      <geom name="slider" size="0.018 0.02 0.019" mass="0.05" group="1" rgba="0.95 0.95 0.95 1"/>
     </body>
     <body name="drawer" pos="0.1 0.21 0.021">
       <joint class="fixture" name="drawer" axis="0 -1 0" range="0 0.06"/>
-      <geom name="drawer" size="0.016 0.02 0.019" mass="0.05" group="1" rgba="0.6 0.6 0.6 1"/>
-      <geom class="drawn" size="0.004 0.01 0.004" pos="0 0.028 0" mass="0" group="2" rgba="0.2 0.2 0.2 1"/>
-      <geom class="drawn" size="0.052 0.003 0.018" pos="0 0.037 0" mass="0" group="2" rgba="0.8 0.66 0.48 1"/>
-      <geom class="drawn" size="0.003 0.04 0.016" pos="-0.049 0.078 0" mass="0" group="2" rgba="0.8 0.66 0.48 1"/>
-      <geom class="drawn" size="0.003 0.04 0.016" pos="0.049 0.078 0" mass="0" group="2" rgba="0.8 0.66 0.48 1"/>
-      <geom class="drawn" size="0.049 0.04 0.002" pos="0 0.078 -0.014" mass="0" group="2" rgba="0.7 0.56 0.4 1"/>
+      <geom name="drawer" size="0.018 0.02 0.019" mass="0.05" group="1" rgba="0.6 0.6 0.6 1"/>
+      <geom class="drawn" size="0.004 0.012 0.004" pos="0 0.03 0" mass="0" group="2" rgba="0.2 0.2 0.2 1"/>
+      <geom class="drawn" size="0.052 0.006 0.018" pos="0 0.046 0" mass="0" group="1" rgba="0.7 0.66 0.6 1"/>
+      <geom class="drawn" size="0.003 0.04 0.016" pos="-0.049 0.088 0" mass="0" group="2" rgba="0.8 0.66 0.48 1"/>
+      <geom class="drawn" size="0.003 0.04 0.016" pos="0.049 0.088 0" mass="0" group="2" rgba="0.8 0.66 0.48 1"/>
+      <geom class="drawn" size="0.049 0.04 0.002" pos="0 0.088 -0.014" mass="0" group="2" rgba="0.7 0.56 0.4 1"/>
     </body>
     <body name="button" pos="0.19 -0.03 0.012" gravcomp="1">
       <joint name="button" axis="0 0 -1" range="0 0.014" stiffness="100" damping="4" armature="0.1"/>
@@ -59,19 +59,17 @@
       <joint class="axis" name="x" axis="1 0 0" range="-0.22 0.22"/>
       <joint class="axis" name="y" axis="0 1 0" range="-0.14 0.23"/>
       <joint class="axis" name="z" axis="0 0 1" range="0.01 0.11"/>
-      <joint name="yaw" type="hinge" axis="0 0 1" range="-2.3 2.3" armature="0.003" damping="0.2"/>
-      <geom class="arm" size="0.056 0.015 0.007" pos="0 0 0.067"/>
+      <joint name="yaw" type="hinge" axis="0 0 1" range="-1.6 1.6" armature="0.003" damping="0.2"/>
+      <geom class="arm" size="0.061 0.018 0.007" pos="0 0 0.067"/>
       <geom class="arm" size="0.016 0.016 0.014" pos="0 0 0.088" rgba="0.95 0.55 0.15 1"/>
       <geom class="arm" size="0.007 0.007 0.1" pos="0 0 0.2"/>
       <body name="left_finger" pos="-0.005 0 0" gravcomp="1">
         <joint class="finger" name="left_finger" axis="-1 0 0"/>
         <geom class="finger" name="left_finger" pos="0 0 0.03"/>
-        <geom class="arm" size="0.0055 0.0125 0.006" pos="0 0 0.0055" group="1" rgba="0.5 0.5 0.5 1"/>
       </body>
       <body name="right_finger" pos="0.005 0 0" gravcomp="1">
         <joint class="finger" name="right_finger" axis="1 0 0"/>
         <geom class="finger" name="right_finger" pos="0 0 0.03"/>
-        <geom class="arm" size="0.0055 0.0125 0.006" pos="0 0 0.0055" group="1" rgba="0.5 0.5 0.5 1"/>
       </body>
     </body>
   </worldbody>

@@ -11,7 +11,7 @@ _PROTOCOL = Protocol(
     version=1,
     chain_length=CHAIN_LENGTH,
     step_limits={"tabletop": 48},
-    cameras={"main": (240, 320), "wrist": (30, 30)},
+    cameras={"main": (240, 320), "wrist": (32, 32)},
     state=("x", "y", "z", "yaw", "opening"),
     action=ActionSpace(convention="tabletop_delta", low=(-1.0,) * 7, high=(1.0,) * 7),
     control_hz=10,

@@ -7,7 +7,7 @@ from udvla_envs.tabletop.state import BLOCK_SIZE, DRAWER_END, SLIDER_END, Pose, 
 
 LIFT_METRES = 0.04
 PUSH_METRES = 0.05
-ROTATE_RADIANS = math.radians(60)
+ROTATE_RADIANS = math.radians(45)
 RESTING_METRES = 0.005
 PAD_HALF_WIDTH = 0.04
 END_STOP_METRES = 0.015

@@ -11,9 +11,9 @@ from udvla_envs.tabletop.chains import Layout
 from udvla_envs.tabletop.state import BLOCKS, DRAWER_END, SLIDER_END, Pose, TableState
 
 _PHYSICS_STEPS = 10
-_FINGER_TRAVEL = 0.045
+_FINGER_TRAVEL = 0.05
 _PRESSED_METRES = 0.005
-_LIGHT_COLOURS = {False: (0.3, 0.3, 0.3), True: (1.0, 0.95, 0.6)}
+_LIGHT_COLOURS = {False: (0.4, 0.4, 0.4), True: (1.0, 0.95, 0.6)}
 _THINGS = (*BLOCKS, "pad", "slider", "drawer", "button")
 
 
