@@ -6,8 +6,6 @@ import os
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from udvla_bench import ChildError, UsageError, run_isolated
 from udvla_envs.egl import devices_by_gpu
 from udvla_envs.libero.upstream import environment
@@ -38,9 +36,8 @@ def choose_backend(asked: str) -> tuple[str, str]:
 @cache
 def shared_context(backend: str, gpu: int | None) -> Any:
     """The one context of this process. It outlives every scene, so that none is freed into another's."""
-    with environment(MUJOCO_GL="disable", PYOPENGL_PLATFORM=backend):
+    with environment(MUJOCO_GL=backend, PYOPENGL_PLATFORM=backend):
         library = importlib.import_module(f"mujoco.{backend}")
-        importlib.import_module("OpenGL.GL")
     device = os.environ.get("MUJOCO_EGL_DEVICE_ID")
     if backend == "egl" and (gpu is not None or device is None):
         position = devices_by_gpu().get(gpu or 0)
@@ -52,7 +49,7 @@ def shared_context(backend: str, gpu: int | None) -> Any:
 
 
 def _probe(backend: str) -> str:
-    shared_context(backend, None).make_current()
+    shared_context(backend, None)
 
     import mujoco
     from OpenGL import GL
@@ -60,15 +57,8 @@ def _probe(backend: str) -> str:
     model = mujoco.MjModel.from_xml_string(_PROBE_SCENE)
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
-    scene, viewport = mujoco.MjvScene(model, 10), mujoco.MjrRect(0, 0, 32, 32)
-    mujoco.mjv_updateScene(
-        model, data, mujoco.MjvOption(), None, mujoco.MjvCamera(), mujoco.mjtCatBit.mjCAT_ALL, scene
-    )
-    buffers = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
-    mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, buffers)
-    mujoco.mjr_render(viewport, scene, buffers)
-    frame = np.zeros((32, 32, 3), np.uint8)
-    mujoco.mjr_readPixels(frame, None, viewport, buffers)
-    if not frame.any():
-        raise RuntimeError("it draws black frames")
-    return GL.glGetString(GL.GL_RENDERER).decode()
+    with mujoco.Renderer(model, 32, 32) as renderer:
+        renderer.update_scene(data)
+        if not renderer.render().any():
+            raise RuntimeError("it draws black frames")
+        return GL.glGetString(GL.GL_RENDERER).decode()

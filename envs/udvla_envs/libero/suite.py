@@ -63,10 +63,11 @@ class Libero(Suite[LiberoOptions]):
         return task.group in _GROUPS_WITH_EXPERT
 
     def make_simulator(self, cameras: Sequence[str], gpu: int | None = None) -> Simulator:
+        gl_context = shared_context(self._backend, gpu) if cameras else None
         import_libero(self._assets)
         from udvla_envs.libero.simulator import LiberoSimulator
 
-        return LiberoSimulator(self.options, cameras, shared_context(self._backend, gpu) if cameras else None)
+        return LiberoSimulator(self.options, cameras, gl_context)
 
     def _departures(self) -> list[str]:
         """How the protocol differs from the one that published scores use."""
