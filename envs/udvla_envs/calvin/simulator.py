@@ -51,8 +51,10 @@ class CalvinSimulator(Simulator):
             # Upstream keeps its target only under relative actions, and the expert steers from it.
             robot.target_pos[:], robot.target_orn[:] = action[:3], action[3:6]
             self.world.step((action[:3], action[3:6], gripper))
-        now = self.world.live_info()
-        return bool(self._oracle.get_task_info_for_set(self._start_info, now, {self._task}))
+        solved = self._oracle.get_task_info_for_set(self._start_info, self.world.live_info(), {self._task})
+        if solved:
+            self._expert.rest()
+        return bool(solved)
 
     def observe(self) -> View:
         return View(self.world.images(), self.world.env.robot.get_observation()[0])

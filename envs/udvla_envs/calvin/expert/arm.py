@@ -22,6 +22,7 @@ CRUISE_Z = 0.545
 CRUISE_Y = -0.075
 """The tool clears every block above this height, and every fixture in front of this line."""
 
+_GRIP_STEPS = 3
 _SETTLING_STEPS = 8
 _REACHED = 1e-6
 _ANGLE_TOLERANCE = 0.08
@@ -90,10 +91,13 @@ class Arm:
             lambda _: np.abs(goal - self.position).max() > STEP_M, self._approach(goal, turning=False)
         )
 
-    def grip(self, *, is_open: bool, steps: int = 3) -> Motion:
-        self.is_open = is_open
-        for _ in range(steps):
+    def hold(self) -> Motion:
+        for _ in range(_GRIP_STEPS):
             yield self.toward(self._goal)
+
+    def grip(self, *, is_open: bool) -> Motion:
+        self.is_open = is_open
+        yield from self.hold()
 
     def withdraw(self) -> Motion:
         """Leave for the free space above the front of the table, the hand as it is."""

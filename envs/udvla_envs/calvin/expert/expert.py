@@ -27,6 +27,10 @@ class Expert:
         """The oracle fires early, as with a drawer half open, so the motion under way is finished first."""
         self._attempt = self._plan(task, upcoming)
 
+    def rest(self) -> None:
+        """The task is done. Another attempt would undo it, as a second press of the button does."""
+        self._attempt = self._arm.hold
+
     def relative_action(self) -> Actions:
         command = self._next_command()
         change = (command.target - self._arm.target) / np.repeat([STEP_M, STEP_RAD], 3)
