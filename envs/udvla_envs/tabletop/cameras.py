@@ -27,8 +27,8 @@ _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
 
 class WristCamera:
-    """Rides high above the hand, neither rising nor turning with it, and shows what lies below in flat
-    colours on black. Its lens magnifies the centre, where a grip needs precision.
+    """Rides high above the hand, neither rising nor turning with it, and looks past the hand and what it
+    carries at flat colours on black. Its lens magnifies the centre, where a grip needs precision.
 
     Three grey stripes in the lower left corner are gauges of the hand's height, yaw and opening, for
     policies that take images alone.
@@ -45,8 +45,9 @@ class WristCamera:
         self._gauges = [world.model.joint(name) for name in ("z", "yaw", "left_finger")]
 
     def draw(self) -> Image:
-        x, y, _ = self._world.data.body("hand").xpos
-        geoms, _ = _cast(self._world, np.array([x, y, _WRIST_HEIGHT]), self._rays, _SEEN_BY_WRIST)
+        state = self._world.state
+        origin = np.array([state.hand.x, state.hand.y, _WRIST_HEIGHT])
+        geoms, _ = _cast(self._world, origin, self._rays, _SEEN_BY_WRIST, ignored=state.carried)
         quarters = np.zeros((self._world.model.ngeom + 1, 3), np.uint8)
         quarters[:-1] = self._world.model.geom_rgba[:, :3] * 63
         image = quarters.take(geoms, axis=0).reshape(4, *self._size, 3).sum(axis=0, dtype=np.uint8)
@@ -109,10 +110,11 @@ class MainCamera:
 
 
 def _cast(
-    world: World, origin: Floats, rays: Floats, groups: NDArray[np.uint8]
+    world: World, origin: Floats, rays: Floats, groups: NDArray[np.uint8], ignored: str | None = None
 ) -> tuple[NDArray[np.int32], Floats]:
     """The geom that each ray meets first (-1 for none), and how many ray lengths away."""
     geoms, distances = np.empty(len(rays), np.int32), np.empty(len(rays))
+    body = world.model.body(ignored).id if ignored else -1
     # MuJoCo 3.5 added a required argument for surface normals.
     normals = (None,) if mujoco.mj_version() >= 3_005_000 else ()
     mujoco.mj_multiRay(
@@ -122,7 +124,7 @@ def _cast(
         rays.ravel(),
         groups,
         1,
-        -1,
+        body,
         geoms,
         distances,
         *normals,

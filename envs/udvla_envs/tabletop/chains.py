@@ -14,7 +14,6 @@ CHAIN_LENGTH = 5
 
 # Each block has a row to itself, so that no push is ever blocked.
 _ROWS_Y = (-0.09, -0.01, 0.07)
-_ORDERS = ((0, 1, 2),)
 _COLUMN_METRES = 0.055
 _FIXTURE_THINGS = {"slider": "slider", "drawer": "drawer", "light": "button"}
 
@@ -109,12 +108,11 @@ def _draw_layout(random: Random, columns: Mapping[str, int]) -> Layout:
     def within(limit: float) -> float:
         return limit * (2 * random.random() - 1)
 
-    rows = [_ROWS_Y[row] for row in _pick(random, _ORDERS)]
     blocks = {
         name: Pose(
             columns[name] * _COLUMN_METRES + within(0.025), row + within(0.006), BLOCK_SIZE / 2, within(0.2)
         )
-        for name, row in zip(BLOCKS, rows, strict=True)
+        for name, row in zip(BLOCKS, _ROWS_Y, strict=True)
     }
     hand = Pose(within(0.14), 0.03 + within(0.12), 0.1)
     return Layout(hand, blocks, {skill: _pick(random, (-1, 1)) for skill in _FIXTURE_THINGS})

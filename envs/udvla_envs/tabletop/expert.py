@@ -48,10 +48,11 @@ def _move_gripped(goal: Goal, state: TableState) -> Actions:
     hand = state.hand
     if goal.skill == "lift":
         return _action(hand, hand._replace(z=hand.z + STEP_METRES), _CLOSE)
+    low = hand._replace(z=BLOCK_SIZE / 2 - _GRIP_DEPTH)
     if goal.skill == "rotate":
-        return _action(hand, hand._replace(yaw=hand.yaw - goal.direction * STEP_RADIANS), _CLOSE)
+        return _action(hand, low._replace(yaw=hand.yaw - goal.direction * STEP_RADIANS), _CLOSE)
     if goal.skill == "drawer":
-        return _action(hand, hand._replace(y=hand.y - goal.direction * STEP_METRES), _CLOSE)
+        return _action(hand, low._replace(y=hand.y - goal.direction * STEP_METRES), _CLOSE)
     block, support = state.things[goal.thing], state.things[goal.onto]
     drop = block.z - goal.resting_height(support)
     target = Pose(hand.x + support.x - block.x, hand.y + support.y - block.y, hand.z - drop)

@@ -1,5 +1,6 @@
 <!-- Metres, with the table top at z = 0. Every geom is a box, which the cameras rely on.
      Geom groups: 0 fixed, 1 moving, 2 moving and hidden from the wrist camera, 3 fixed and hidden from it.
+     Geoms that are only drawn get bodies of their own: MuJoCo 3.3 casts no ray outside a body's solid geoms.
      Only the blocks are coloured, so that a few pixels are enough to tell them from the fixtures. -->
 <mujoco model="tabletop">
   <compiler angle="radian"/>
@@ -22,12 +23,14 @@
 
   <worldbody>
     <geom name="table" size="0.32 0.3 0.03" pos="0 0.06 -0.03" group="3" rgba="0.62 0.48 0.34 1"/>
-    <geom class="drawn" name="floor" size="4 4 0.01" pos="0 0 -0.5" group="3" rgba="0.2 0.22 0.27 1"/>
-    <geom class="drawn" name="pad" size="0.04 0.04 0.0005" pos="-0.18 -0.03 0" rgba="0.5 0.5 0.5 1"/>
-    <geom class="drawn" name="rail" size="0.075 0.006 0.002" pos="-0.09 0.17 0" group="3" rgba="0.2 0.2 0.2 1"/>
-    <geom class="drawn" name="socket" size="0.028 0.028 0.003" pos="0.19 -0.03 0" group="3" rgba="0.15 0.15 0.15 1"/>
     <geom name="cabinet" size="0.06 0.045 0.022" pos="0.1 0.302 0.022" group="3" rgba="0.36 0.25 0.18 1"/>
-    <geom class="drawn" name="lamp_post" size="0.004 0.004 0.04" pos="-0.1 0.3 0.04" group="3" rgba="0.2 0.2 0.2 1"/>
+    <body name="scenery">
+      <geom class="drawn" name="floor" size="4 4 0.01" pos="0 0 -0.5" group="3" rgba="0.2 0.22 0.27 1"/>
+      <geom class="drawn" name="pad" size="0.04 0.04 0.0005" pos="-0.18 -0.03 0" rgba="0.5 0.5 0.5 1"/>
+      <geom class="drawn" name="rail" size="0.075 0.006 0.002" pos="-0.09 0.17 0" group="3" rgba="0.2 0.2 0.2 1"/>
+      <geom class="drawn" name="socket" size="0.028 0.028 0.003" pos="0.19 -0.03 0" group="3" rgba="0.15 0.15 0.15 1"/>
+      <geom class="drawn" name="lamp_post" size="0.004 0.004 0.04" pos="-0.1 0.3 0.04" group="3" rgba="0.2 0.2 0.2 1"/>
+    </body>
     <body name="lamp" pos="-0.1 0.3 0.1">
       <geom class="drawn" name="lamp" size="0.022 0.022 0.022" group="2"/>
     </body>
@@ -43,11 +46,13 @@
     <body name="drawer" pos="0.1 0.21 0.021">
       <joint class="fixture" name="drawer" axis="0 -1 0" range="0 0.06"/>
       <geom name="drawer" size="0.018 0.02 0.019" mass="0.05" group="1" rgba="0.6 0.6 0.6 1"/>
-      <geom class="drawn" size="0.004 0.012 0.004" pos="0 0.03 0" mass="0" group="2" rgba="0.2 0.2 0.2 1"/>
-      <geom class="drawn" size="0.052 0.006 0.018" pos="0 0.046 0" mass="0" group="1" rgba="0.7 0.66 0.6 1"/>
-      <geom class="drawn" size="0.003 0.04 0.016" pos="-0.049 0.088 0" mass="0" group="2" rgba="0.8 0.66 0.48 1"/>
-      <geom class="drawn" size="0.003 0.04 0.016" pos="0.049 0.088 0" mass="0" group="2" rgba="0.8 0.66 0.48 1"/>
-      <geom class="drawn" size="0.049 0.04 0.002" pos="0 0.088 -0.014" mass="0" group="2" rgba="0.7 0.56 0.4 1"/>
+      <body name="tray">
+        <geom class="drawn" size="0.004 0.012 0.004" pos="0 0.03 0" mass="0.001" group="2" rgba="0.2 0.2 0.2 1"/>
+        <geom class="drawn" size="0.052 0.006 0.018" pos="0 0.046 0" mass="0.001" group="1" rgba="0.7 0.66 0.6 1"/>
+        <geom class="drawn" size="0.003 0.04 0.016" pos="-0.049 0.088 0" mass="0.001" group="2" rgba="0.8 0.66 0.48 1"/>
+        <geom class="drawn" size="0.003 0.04 0.016" pos="0.049 0.088 0" mass="0.001" group="2" rgba="0.8 0.66 0.48 1"/>
+        <geom class="drawn" size="0.049 0.04 0.002" pos="0 0.088 -0.014" mass="0.001" group="2" rgba="0.7 0.56 0.4 1"/>
+      </body>
     </body>
     <body name="button" pos="0.19 -0.03 0.012" gravcomp="1">
       <joint name="button" axis="0 0 -1" range="0 0.014" stiffness="100" damping="4" armature="0.1"/>

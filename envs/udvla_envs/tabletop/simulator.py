@@ -21,20 +21,20 @@ class TabletopSimulator(Simulator):
 
     def reset(self, episode: Episode) -> None:
         self._chain = training_chain(episode.seed) if episode.training else evaluated_chain(episode.id)
-        self._state = self._world.reset(self._chain.layout)
+        self._world.reset(self._chain.layout)
 
     def begin_subtask(self, index: int) -> Subtask:
         self._goal = self._chain.goals[index]
-        self._start = self._state
+        self._start = self._world.state
         return Subtask(self._goal.name, self._chain.instructions[index])
 
     def step(self, action: Actions, observed: bool) -> bool:
-        self._state = self._world.step(action)
-        return self._goal.is_met(self._start, self._state)
+        return self._goal.is_met(self._start, self._world.step(action))
 
     def observe(self) -> View:
         images = {name: camera.draw() for name, camera in self._cameras.items()}
-        return View(images, np.array([*self._state.hand, self._state.opening]))
+        state = self._world.state
+        return View(images, np.array([*state.hand, state.opening]))
 
     def expert_action(self) -> Actions:
-        return expert_action(self._goal, self._state)
+        return expert_action(self._goal, self._world.state)

@@ -41,3 +41,9 @@ class TableState:
     drawer: float
     """From 0 (closed) to DRAWER_END."""
     light: bool
+
+    @property
+    def carried(self) -> str | None:
+        """The block that the hand holds off the table."""
+        lifted = (name for name in BLOCKS if self.things[name].z > 0.8 * BLOCK_SIZE)
+        return next((name for name in lifted if name in self.gripped), None)

@@ -18,6 +18,8 @@ _THINGS = (*BLOCKS, "pad", "slider", "drawer", "button")
 
 
 class World:
+    state: TableState
+
     def __init__(self) -> None:
         self.model = mujoco.MjModel.from_xml_string((files(__package__) / "scene.xml").read_text())
         self.data = mujoco.MjData(self.model)
@@ -38,7 +40,8 @@ class World:
         self._qpos["drawer"][0] = (layout.fixtures["drawer"] > 0) * DRAWER_END
         self._set_light(layout.fixtures["light"] > 0)
         self._pressed = False
-        return self._read_state()
+        self.state = self._read_state()
+        return self.state
 
     def step(self, action: Actions) -> TableState:
         x, y, z, _roll, _pitch, yaw, gripper = np.clip(action, -1, 1).tolist()
@@ -49,7 +52,8 @@ class World:
         if pressed and not self._pressed:
             self._set_light(not self._light)
         self._pressed = pressed
-        return self._read_state()
+        self.state = self._read_state()
+        return self.state
 
     def _set_light(self, on: bool) -> None:
         self._light = on

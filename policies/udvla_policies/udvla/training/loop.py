@@ -33,6 +33,9 @@ class Loop:
         resume_point = ResumePoint(resume_folder, self._accelerator, self._objective, self._optimizers)
         losses = resume_point.restore()
         task = progress.add_task("Training", total=recipe.steps, completed=len(losses), note="")
+        # Freeing one large block makes glibc keep each step's buffers instead of returning them to the
+        # kernel, which costs a small model a tenth of its time.
+        torch.empty(31 << 20, dtype=torch.uint8)
         phase = derive_seed("order", self._seed) / 2**32
         for step in range(len(losses), recipe.steps):
             # Every process builds the whole batch, so their number changes neither samples nor masks.

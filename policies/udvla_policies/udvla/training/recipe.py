@@ -73,12 +73,15 @@ class Actions(_Table):
     """FAST's size. Its first 256 codes are bytes."""
     percentile: float = Field(default=1.0, ge=0, lt=50)
     """This percentile normalises to -1, and its mirror to +1."""
+    gripper_threshold: float = 0.0
+    """A decoded gripper value above this becomes +1, and otherwise -1."""
 
 
 class Masking(_Table):
     hide_all: Share = 0.0
     """The chance that a block is hidden whole, as it is when decoding begins. Under the next-token
-    objective only the target image is hidden, so that actions cannot lean on a true future alone."""
+    objective, the chance that the target image shown is another sample's, so that the actions cannot
+    lean on a true future, which decoding does not have."""
     hide_markers: bool = False
     """Whether BOI, EOI and BOA may be hidden too, as in the authors' CALVIN recipe."""
 

@@ -42,10 +42,11 @@ class BatchMaker:
             whole = random.random((len(block), 1)) < recipe.masking.hide_all
             if recipe.objective == "diffusion":
                 picked = _pick_cosine_share(real, random) & (content | recipe.masking.hide_markers)
-                hidden = predicted = np.where(whole, content, picked)
+                predicted = np.where(whole, content, picked)
+                shown.append(np.where(predicted, self._vocabulary.mask, block))
             else:
-                hidden, predicted = content & whole & (name != "action"), content
-            shown.append(np.where(hidden, self._vocabulary.mask, block))
+                predicted = content
+                shown.append(np.where(whole & (name != "action"), np.roll(block, 1, axis=0), block))
             labels.append(np.where(predicted, block, NO_LABEL))
         ids = np.concatenate(shown, axis=1)
         segments = self._layout.segments(prompt.shape[1])[: ids.shape[1]]
