@@ -1,12 +1,12 @@
 """Where and how a model runs: device, precision, compilation, and what fits in memory."""
 
+import shutil
 from dataclasses import dataclass
 
-import psutil
 import torch
 from transformers import LlamaConfig
 
-from udvla_bench import UsageError, core_count
+from udvla_bench import UsageError, core_count, free_memory_gb
 from udvla_policies.udvla.layout import Layout
 from udvla_policies.udvla.options import ModelOptions
 
@@ -57,7 +57,14 @@ def choose_runtime(config: LlamaConfig, options: ModelOptions, gpu: int | None) 
     if precision == "fp8" and (config.hidden_size % 16 or config.intermediate_size % 16):
         raise UsageError("FP8 needs layer sizes that are multiples of 16. Leave out -P precision=fp8.")
     threads = options.threads or (core_count() if weights > _LARGE and not on_gpu else 1)
-    return Runtime(device, precision, accelerated if options.compile is None else options.compile, threads)
+    return Runtime(device, precision, _compiles(options.compile, accelerated), threads)
+
+
+def _compiles(asked: bool | None, pays: bool) -> bool:
+    has_compiler = shutil.which("g++") is not None
+    if asked and not has_compiler:
+        raise UsageError("torch.compile needs g++. Install it, or leave out -P compile.")
+    return pays and has_compiler if asked is None else asked
 
 
 def check_memory(config: LlamaConfig, layout: Layout, runtime: Runtime, tokenizer_bytes: int) -> None:
@@ -84,7 +91,7 @@ def rows_that_fit(config: LlamaConfig, layout: Layout, runtime: Runtime) -> int:
 
 def _free_bytes(runtime: Runtime) -> int:
     if not runtime.on_gpu:
-        return psutil.virtual_memory().available
+        return int(free_memory_gb() * 1e9)
     held = torch.cuda.memory_reserved(runtime.device) - torch.cuda.memory_allocated(runtime.device)
     return torch.cuda.mem_get_info(runtime.device)[0] + held
 
