@@ -22,6 +22,7 @@ from .isolation.child import ChildError as ChildError
 from .isolation.child import run_isolated as run_isolated
 from .leaderboard.site import write_leaderboard as write_leaderboard
 from .machine import core_count as core_count
+from .machine import free_memory_gb as free_memory_gb
 from .options import Options as Options
 from .options import describe_problems as describe_problems
 from .options import parse_options as parse_options
