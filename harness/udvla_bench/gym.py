@@ -57,7 +57,7 @@ class SuiteEnv(gymnasium.Env):
         self._running = False
         self.render_mode = render_mode
         self.metadata = {**self.metadata, "render_fps": protocol.control_hz}
-        low, high = np.float32(protocol.action.low), np.float32(protocol.action.high)
+        low, high = np.array([protocol.action.low, protocol.action.high], np.float32)
         self.action_space = spaces.Box(low, high)
         self.observation_space = spaces.Dict(
             {
@@ -152,4 +152,4 @@ class _Stepper:
 
 
 for _name in installed("suite"):
-    gymnasium.register(_name, entry_point=SuiteEnv, kwargs={"suite": _name})
+    gymnasium.register(_name, entry_point=f"{__name__}:SuiteEnv", kwargs={"suite": _name})

@@ -54,10 +54,8 @@ class PolicyChoice:
 
     def load(self, protocol: Protocol, gpu: int | None) -> Policy:
         setup = PolicySetup(protocol, self.checkpoint, gpu)
-        if inspect.isclass(self.source):
-            policy = self.source(self.options, setup)
-        else:
-            policy = FunctionPolicy(self.source, setup)
+        is_class = inspect.isclass(self.source)
+        policy = self.source(self.options, setup) if is_class else FunctionPolicy(self.source, setup)
         self._check_needs(policy, protocol)
         return policy
 
@@ -77,7 +75,7 @@ class PolicyChoice:
 
 
 def choose_policy(policy: PolicyLike, checkpoint: str | None, options: Mapping[str, Any]) -> PolicyChoice:
-    source = find_plugin("policy", policy) if isinstance(policy, str) else policy
+    source: Any = find_plugin("policy", policy) if isinstance(policy, str) else policy
     name = short_name(policy)
     is_class = inspect.isclass(source)
     if not (issubclass(source, Policy) if is_class else callable(source)):

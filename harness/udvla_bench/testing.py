@@ -110,7 +110,7 @@ def _play(simulator: Simulator, protocol: Protocol, episode: Episode, watched: b
 
 def _check_view(view: View, protocol: Protocol) -> None:
     shapes = {camera: (image.shape, image.dtype) for camera, image in view.images.items()}
-    stated = {camera: ((*size, 3), np.uint8) for camera, size in protocol.cameras.items()}
+    stated = {camera: ((*size, 3), np.dtype(np.uint8)) for camera, size in protocol.cameras.items()}
     _require(shapes == stated, f"the images are {shapes}, but the protocol states {stated}")
     _require(view.state.shape == (len(protocol.state),), "the state's length is not the protocol's")
     _require(

@@ -43,7 +43,7 @@ def _print_options(plugin: Any, title: str) -> None:
         )
         for name, field in fields.items()
     ]
-    _print_table(title, rows or [("none",)])
+    _print_table(title, rows or [("none", "", "")])
 
 
 def _print_table(title: str, rows: list[Any]) -> None:

@@ -71,7 +71,7 @@ class Film:
         bottom = _side_by_side(actual, _TILE_HEIGHT)
         top = _side_by_side(predicted, _TILE_HEIGHT).resize(bottom.size)
         sheet = io.BytesIO()
-        Picture.fromarray(np.vstack([top, bottom])).save(sheet, "PNG")
+        Picture.fromarray(np.vstack([np.asarray(top), np.asarray(bottom)])).save(sheet, "PNG")
         return sheet.getvalue()
 
 
@@ -79,5 +79,6 @@ def _side_by_side(images: Sequence[Image], height: int) -> Picture.Image:
     tiles = []
     for image in images:
         even_width = 2 * round(image.shape[1] * height / image.shape[0] / 2)
-        tiles.append(Picture.fromarray(image).resize((even_width, height), Picture.Resampling.BILINEAR))
+        tile = Picture.fromarray(image).resize((even_width, height), Picture.Resampling.BILINEAR)
+        tiles.append(np.asarray(tile))
     return Picture.fromarray(np.hstack(tiles))

@@ -52,7 +52,7 @@ class ReplayPolicy(Policy[ReplayOptions]):
 
 def _read_actions(path: Path, action_size: int) -> Actions:
     try:
-        with np.lib.npyio.NpzFile(path) as arrays:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             return check_actions(arrays["actions"], action_size)
     except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
         raise UsageError(
