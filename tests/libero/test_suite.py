@@ -177,10 +177,10 @@ class TestPreparing:
         assert "modified_assets" in installation.versions
 
     def test_a_fork_with_other_tasks_is_refused(self, tmp_path, monkeypatch):
-        task = load_suite("libero_goal").tasks[0]
-        (edited := tmp_path / "task.bddl").write_text(task_files.definition_path(task).read_text() + ";")
-        monkeypatch.setattr(assets, "definition_path", {task: edited}.get)
-        monkeypatch.setattr(assets, "tasks_of", lambda group: [task])
+        tasks, edited = load_suite("libero_goal").tasks, tmp_path / "task.bddl"
+        paths = {task: task_files.definition_path(task) for task in tasks}
+        edited.write_text(paths[tasks[3]].read_text().replace("(In ", "(On "))
+        monkeypatch.setattr(assets, "definition_path", (paths | {tasks[3]: edited}).get)
         with pytest.raises(UsageError, match=r"task files in .* are not LIBERO's"):
             load_suite("libero_goal").prepare()
 

@@ -15,7 +15,6 @@ import numpy as np
 import robosuite
 from libero.libero.envs import TASK_MAPPING, bddl_utils
 from numpy.typing import NDArray
-from robosuite.utils.binding_utils import MjSim
 from robosuite.utils.errors import RandomizationError
 
 from udvla_bench import Episode, Task
@@ -126,8 +125,9 @@ def _build_env(task: Task, textured: bool) -> Any:
 
         def _initialize_sim(self) -> None:
             xml = self.model.get_xml()
-            # `from_xml_string` would keep a second copy of every texture for as long as the process lives.
-            self.sim = MjSim(mujoco.MjSpec.from_string(xml if textured else _without_textures(xml)).compile())
+            super()._initialize_sim(xml if textured else _without_textures(xml))
+            # MuJoCo keeps the source of the last model that it loaded, with a copy of every texture.
+            mujoco.MjModel.from_xml_string("<mujoco/>")
             self.sim.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
             self.compiled_fields = {
                 field: getattr(self.sim.model, field).copy() for field in _MODEL_FIELDS_THAT_EPISODES_ALTER
