@@ -185,4 +185,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # A child process cannot send back a class that lives in __main__.
+    from benchmarks import widowx_loop
+
+    widowx_loop.main()
