@@ -117,6 +117,15 @@ def test_the_compiled_layer_matches_llama_on_the_cpu():
         assert relative_error(backbone, model, "released") < 1e-4
 
 
+@pytest.mark.parametrize("mask", ["hybrid", "released"])
+@pytest.mark.parametrize("text_lengths", [[5, 5], [5, 2]], ids=["equal-rows", "unequal-rows"])
+def test_long_passes_give_the_plain_tokens_with_or_without_a_mask(mask, text_lengths):
+    model, prompts = toy_model(), toy_prompts(WIDE_LAYOUT, text_lengths, text_multiple=8)
+    plain = PlainDecoder(model, WIDE_LAYOUT, mask, "released")
+    fast = decode("jd3p", model, WIDE_LAYOUT, prompts, mask=mask, recipe="released", steps=4)
+    assert fast.regions.tolist() == [plain.joint(unpadded(row, LAYOUT), 4).tolist() for row in prompts]
+
+
 def test_fp8_is_close_and_not_exact():
     model = toy_model()
     assert 1e-3 < relative_error(Backbone(model, fp8=True), model, "hybrid") < 0.25

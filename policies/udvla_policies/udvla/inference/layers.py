@@ -38,6 +38,17 @@ class LayerCache(NamedTuple):
     """Both (batch, key-value heads, columns, head size)."""
 
 
+class Block(NamedTuple):
+    """The next `queries` tokens of a pass, which all see the same keys in every row."""
+
+    queries: int
+    keys: slice
+
+
+Sight = BlockMask | Tensor | list[Block]
+"""What each query sees: FlexAttention's tiles, an additive mask, or blocks that need no mask."""
+
+
 class Placement(NamedTuple):
     """Where the tokens of one pass stand, and what they see."""
 
@@ -45,7 +56,7 @@ class Placement(NamedTuple):
     cos: Tensor
     sin: Tensor
     """(batch, tokens, 1, head size). The first half of `sin` is negated."""
-    mask: BlockMask | Tensor
+    sight: Sight
 
 
 def take_layer(layer: LlamaDecoderLayer, fp8: bool) -> Layer:
@@ -83,7 +94,7 @@ def attend(
     ).transpose(1, 2)
     cache.keys[:, :, placement.columns] = turned[:, -kv_heads:]
     cache.values[:, :, placement.columns] = heads[:, :, -kv_heads:].transpose(1, 2)
-    mixed = _attention(turned[:, :-kv_heads], cache, placement.mask)
+    mixed = _attention(turned[:, :-kv_heads], cache, placement.sight)
     return hidden, mixed.transpose(1, 2).flatten(2)
 
 
@@ -111,9 +122,17 @@ def _quantise(rows: Tensor) -> tuple[Tensor, Tensor]:
     return (rows / scale[:, None]).clamp(-_FP8_MAX, _FP8_MAX).to(_FP8), scale
 
 
-def _attention(queries: Tensor, cache: LayerCache, mask: BlockMask | Tensor) -> Tensor:
-    if isinstance(mask, Tensor):
-        return functional.scaled_dot_product_attention(queries, *cache, attn_mask=mask, enable_gqa=True)
+def _attention(queries: Tensor, cache: LayerCache, sight: Sight) -> Tensor:
+    fused = functional.scaled_dot_product_attention
+    if isinstance(sight, Tensor):
+        return fused(queries, cache.keys, cache.values, attn_mask=sight, enable_gqa=True)
+    if isinstance(sight, list):
+        parts = zip(queries.split([block.queries for block in sight], dim=2), sight, strict=True)
+        mixed = [
+            fused(part, cache.keys[:, :, block.keys], cache.values[:, :, block.keys], enable_gqa=True)
+            for part, block in parts
+        ]
+        return torch.cat(mixed, dim=2)
     # Left to choose, FlexAttention takes its split-key kernel up to 127 queries, where the tiles overflow.
     options: FlexKernelOptions = {} if queries.shape[2] == 1 else {"BACKEND": "TRITON"}
-    return flex_attention(queries, *cache, block_mask=mask, enable_gqa=True, kernel_options=options)
+    return flex_attention(queries, *cache, block_mask=sight, enable_gqa=True, kernel_options=options)

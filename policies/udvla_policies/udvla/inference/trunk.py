@@ -4,12 +4,21 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.attention.flex_attention import BlockMask
 from transformers import LlamaForCausalLM
 
-from udvla_policies.udvla.inference.layers import LayerCache, Placement, attend, feed_forward, take_layer
+from udvla_policies.udvla.inference.layers import (
+    Block,
+    LayerCache,
+    Placement,
+    Sight,
+    attend,
+    feed_forward,
+    take_layer,
+)
 
 MAX_LENGTH = 8192
+_FEWEST_TOKENS_FOR_BLOCKS, _MOST_BLOCKS = 256, 4
+"""Outside these bounds, one attention call for each block costs more than the mask that it saves."""
 
 
 class Pass(NamedTuple):
@@ -52,21 +61,25 @@ class Trunk:
 
     def run(self, tokens: Pass, cache: list[LayerCache], end: int) -> tuple[Tensor, Tensor]:
         """What the last layer's `feed_forward` takes. The tokens stand just before column `end`."""
-        keys = torch.arange(end, device=self.device)
-        unseen = (keys < tokens.starts[:, :, None]) | (keys >= tokens.reach[:, :, None])
-        mask = self.embedding.new_zeros(unseen.shape).masked_fill_(unseen, -torch.inf)[:, None]
         batch, count = tokens.ids.shape
         used = [LayerCache(each.keys[:batch, :, :end], each.values[:batch, :, :end]) for each in cache]
-        return self._through_layers(tokens, used, slice(end - count, end), mask)
+        return self._through_layers(
+            tokens, used, slice(end - count, end), _blocks(tokens) or self._mask(tokens, end)
+        )
 
     def release(self) -> None:
         """Give back the memory that is kept between batches."""
 
+    def _mask(self, tokens: Pass, end: int) -> Tensor:
+        keys = torch.arange(end, device=self.device)
+        unseen = (keys < tokens.starts[:, :, None]) | (keys >= tokens.reach[:, :, None])
+        return self.embedding.new_zeros(unseen.shape).masked_fill_(unseen, -torch.inf)[:, None]
+
     def _through_layers(
-        self, tokens: Pass, cache: list[LayerCache], columns: Tensor | slice, mask: BlockMask | Tensor
+        self, tokens: Pass, cache: list[LayerCache], columns: Tensor | slice, sight: Sight
     ) -> tuple[Tensor, Tensor]:
         positions = (tokens.columns - tokens.starts).clamp(min=0)
-        placement = Placement(columns, self._cos[positions], self._sin[positions], mask)
+        placement = Placement(columns, self._cos[positions], self._sin[positions], sight)
         hidden = self.embedding[tokens.ids]
         pending = torch.zeros_like(hidden)
         for layer, layer_cache in zip(self.layers[:-1], cache, strict=False):
@@ -74,3 +87,16 @@ class Trunk:
                 layer, *self._attend(layer, hidden, pending, layer_cache, placement)
             )
         return self._attend(self.layers[-1], hidden, pending, cache[-1], placement)
+
+
+def _blocks(tokens: Pass) -> list[Block] | None:
+    """None unless the rows agree on a few blocks. On a GPU, finding out would wait for the device."""
+    if not tokens.reach.is_cpu or tokens.reach.shape[1] < _FEWEST_TOKENS_FOR_BLOCKS:
+        return None
+    ends, counts = tokens.reach[0].unique_consecutive(return_counts=True)
+    if len(ends) > _MOST_BLOCKS or any((part != part[0]).any() for part in (tokens.starts, tokens.reach)):
+        return None
+    start = int(tokens.starts[0])
+    return [
+        Block(count, slice(start, end)) for count, end in zip(counts.tolist(), ends.tolist(), strict=True)
+    ]
