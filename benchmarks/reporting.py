@@ -7,7 +7,9 @@ def print_ratio(
     """Print our rate beside a peer's. Both are rates, so higher is better."""
     ratio = ours / peer
     verdict = "" if target is None else f" (target {target:g}x: {'met' if ratio >= target else 'MISSED'})"
-    print(f"{title}: {ours:.4g} {unit} against {peer:.4g} for {peer_name} = {ratio:.2f}x{verdict}", flush=True)
+    print(
+        f"{title}: {ours:.4g} {unit} against {peer:.4g} for {peer_name} = {ratio:.2f}x{verdict}", flush=True
+    )
 
 
 def print_figure(

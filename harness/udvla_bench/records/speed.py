@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt, ValidationError
 
-from udvla_bench.errors import UsageError
+from udvla_bench.errors import UsageError, refuse_newer_format
 from udvla_bench.options import describe_problems
 from udvla_bench.suite import Frozen
 
@@ -61,11 +61,7 @@ def read_speed(folder: Path) -> SpeedRecord | None:
         return None
     try:
         fields = json.loads(path.read_bytes())
-        version = fields.get("format_version") if isinstance(fields, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise UsageError(
-                f"{path} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade udvla-bench."
-            )
+        refuse_newer_format(path, fields, FORMAT_VERSION)
         return SpeedRecord.model_validate(fields)
     except (ValueError, RecursionError) as error:
         problem = describe_problems(error) if isinstance(error, ValidationError) else error

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from udvla_bench import UsageError
+from udvla_bench import UsageError, refuse_newer_format
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "udvla.json"
@@ -173,11 +173,7 @@ class Description(_Part):
 def read_description(folder: Path) -> Description:
     path = folder / DESCRIPTION_FILE
     fields = read_json(path)
-    version = fields.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UsageError(
-            f"{path} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade udvla-bench."
-        )
+    refuse_newer_format(path, fields, FORMAT_VERSION)
     try:
         return Description.model_validate(fields)
     except ValidationError as error:
