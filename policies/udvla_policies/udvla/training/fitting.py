@@ -145,7 +145,9 @@ def _fit_actions(settings: Actions, data: Demonstrations) -> _FittedActions:
         slots=1,
         low=low.tolist(),
         high=high.tolist(),
-        gripper=Gripper(threshold=settings.gripper_threshold, open=-1 if convention in _CLOSES_ON_PLUS_ONE else 1),
+        gripper=Gripper(
+            threshold=settings.gripper_threshold, open=-1 if convention in _CLOSES_ON_PLUS_ONE else 1
+        ),
     )
     normalised = normalise(chunks, form)
     tokenizer: ActionTokenizer

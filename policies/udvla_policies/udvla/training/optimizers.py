@@ -38,7 +38,8 @@ class Muon(torch.optim.Optimizer):
 
 
 def make_optimizers(model: nn.Module, settings: Optimizer) -> list[torch.optim.Optimizer]:
-    matrices, rest = [], []
+    matrices: list[nn.Parameter] = []
+    rest: list[nn.Parameter] = []
     for name, parameter in model.named_parameters():
         (matrices if ".layers." in name and parameter.ndim == 2 else rest).append(parameter)
     groups: list[dict] = [{"params": rest, "weight_decay": 0.0}]

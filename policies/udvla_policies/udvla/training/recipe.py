@@ -12,14 +12,25 @@ from pydantic import (
     model_validator,
 )
 
-from udvla_bench import Options
+from udvla_bench import Options, unknown_name
 from udvla_policies.udvla.description import DecodingDefaults, MaskName, Objective, VisualTarget
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Small = Annotated[int, Field(ge=1, le=256)]
+Side = Annotated[int, Field(ge=1, le=2048)]
+Large = Annotated[int, Field(ge=1, le=65536)]
 
 
 class _Table(Options):
     model_config = ConfigDict(allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_are_known(cls, fields: object) -> object:
+        for key in fields if isinstance(fields, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(str(unknown_name("key", key, cls.model_fields)))
+        return fields
 
 
 class Start(_Table):
@@ -36,10 +47,10 @@ class Start(_Table):
 class Model(_Table):
     """The shape of a Llama that starts from scratch."""
 
-    layers: PositiveInt = 3
-    width: PositiveInt = 96
-    heads: PositiveInt = 4
-    mlp: PositiveInt = 192
+    layers: Small = 3
+    width: Large = 96
+    heads: Small = 4
+    mlp: Large = 192
     rope_theta: PositiveFloat = 100.0
 
     @model_validator(mode="after")
@@ -52,11 +63,11 @@ class Model(_Table):
 class Images(_Table):
     """The patch codebook of a model that starts from scratch."""
 
-    cameras: dict[str, tuple[PositiveInt, PositiveInt]] | None = Field(default=None, min_length=1)
+    cameras: dict[str, tuple[Side, Side]] | None = Field(default=None, min_length=1)
     """The (height, width) that each camera is resized to. None is every recorded camera as it is."""
-    patch: PositiveInt = 8
+    patch: Small = 8
     """The side of a patch, in pixels."""
-    codes: PositiveInt = 128
+    codes: int = Field(default=128, ge=1, le=4096)
     """Entries in the codebook of each patch position."""
 
 
@@ -64,12 +75,12 @@ class Actions(_Table):
     """How normalisation and the action tokenizer are fitted to the data."""
 
     tokenizer: Literal["dct_slots", "fast"] = "dct_slots"
-    horizon: PositiveInt = 4
-    scale: PositiveFloat = 4.0
+    horizon: Small = 4
+    scale: float = Field(default=4.0, gt=0, le=1000)
     """DCT coefficients are multiplied by this and rounded."""
-    frequencies: PositiveInt = 2
+    frequencies: Small = 2
     """How many the fixed slots keep."""
-    vocabulary: int = Field(default=1024, gt=256)
+    vocabulary: int = Field(default=1024, gt=256, le=65536)
     """FAST's size. Its first 256 codes are bytes."""
     percentile: float = Field(default=1.0, ge=0, lt=50)
     """This percentile normalises to -1, and its mirror to +1."""
@@ -131,7 +142,7 @@ class Recipe(_Table):
     visual_target: VisualTarget = "future"
     objective: Objective = "diffusion"
     steps: PositiveInt
-    batch: PositiveInt = 32
+    batch: Large = 32
     """Samples in a step, over all processes."""
     stored_as: Literal["float16", "bfloat16", "float32"] = "float16"
     start: Start | None = None
