@@ -1,7 +1,6 @@
-"""Runs the manual's `sh` and `python` blocks, page by page, and checks its links.
+"""Checks the manual's links, and runs the `sh` and `python` blocks of pages that need no outside simulator.
 
-A block with a title is saved as that file. Commands that need a GPU, a server or a download stand
-in blocks without a language.
+A block with a title is saved as that file.
 """
 
 import os
