@@ -10,6 +10,7 @@ from .demonstrations.dataset import Trajectory as Trajectory
 from .demonstrations.opening import open_demonstrations as open_demonstrations
 from .demonstrations.settings import Collection as Collection
 from .errors import UsageError as UsageError
+from .errors import describe_download_failure as describe_download_failure
 from .errors import describe_exception as describe_exception
 from .errors import refuse_newer_format as refuse_newer_format
 from .errors import require_extra as require_extra

@@ -52,6 +52,17 @@ def describe_exception(error: BaseException) -> str:
     return " ".join(text.split())[:500]
 
 
+def describe_download_failure(error: BaseException) -> str:
+    """The reason in a few words, and never the URL, which may be signed."""
+    # The Hub's client reports a refusal or a dead network as a miss in its cache, with that as the cause.
+    cause = error.__cause__ or error
+    if type(cause).__name__ == "OfflineModeIsEnabled":
+        return "HF_HUB_OFFLINE is set, and the cache lacks some of the files"
+    if status := getattr(getattr(cause, "response", None), "status_code", None):
+        return f"HTTP {status}"
+    return getattr(cause, "strerror", None) or type(cause).__name__
+
+
 def refuse_newer_format(path: Path, fields: object, newest: int) -> None:
     """Call on a stored file's parsed content before validating it, as a newer one would look damaged."""
     version = fields.get("format_version") if isinstance(fields, dict) else None

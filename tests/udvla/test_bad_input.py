@@ -117,6 +117,12 @@ def test_the_default_weights_come_from_the_hub_and_a_refusal_says_what_to_do(mon
     assert "UD-VLA_LIBERO" in refusal(None, "libero_10")
 
 
+def test_offline_mode_is_named_as_the_cause(monkeypatch, tmp_path):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    assert "HF_HUB_OFFLINE is set" in refusal(None, "calvin")
+
+
 def test_the_authors_config_selects_mask_objective_and_split(tmp_path):
     def described(name, **switches):
         description = open_checkpoint(str(released_folder(tmp_path / name, **switches)), "calvin").description

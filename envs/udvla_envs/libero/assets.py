@@ -10,7 +10,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from udvla_bench import UsageError, fingerprint, fingerprint_files
+from udvla_bench import UsageError, describe_download_failure, fingerprint, fingerprint_files
 from udvla_envs.libero.catalog import tasks_of
 from udvla_envs.libero.task_files import definition_path, starts_path
 from udvla_envs.libero.upstream import package_folder
@@ -77,6 +77,6 @@ def _download() -> Path:
     except Exception as error:  # The client's errors and those of its transport share no other base.
         raise UsageError(
             f"LIBERO's assets are not here, and {HUB_DATASET} cannot be fetched from the Hub "
-            f"({type(error).__name__}). {_REMEDY}"
+            f"({describe_download_failure(error)}). {_REMEDY}"
         ) from None
     return Path(str(folder))

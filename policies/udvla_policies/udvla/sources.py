@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from udvla_bench import UsageError
+from udvla_bench import UsageError, describe_download_failure
 from udvla_policies.udvla.released import Release
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -41,9 +41,7 @@ def download_fast(release: Release) -> Path:
 
 
 def _download_failed(what: str, error: Exception, flag: str) -> UsageError:
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    reason = f"HTTP {status}" if status else getattr(error, "strerror", None) or type(error).__name__
     return UsageError(
-        f"Cannot download {what}: {reason}. Check the name and your access, "
+        f"Cannot download {what}: {describe_download_failure(error)}. Check the name and your access, "
         f"or copy the files here and give {flag}FOLDER."
     )
