@@ -45,7 +45,7 @@ def carry_out(world, state, goal):
 def test_the_chain_list_is_fixed():
     """A change here changes every score, and needs a new protocol version."""
     content = [(chain.instructions, chain.layout.hand, chain.layout.blocks) for chain in CHAINS]
-    assert (SUITE.protocol.version, fingerprint(content)) == (1, "HASH")
+    assert (SUITE.protocol.version, fingerprint(content)) == (1, "0ab22e85f39a94b8")
 
 
 def test_every_subtask_is_well_represented():
