@@ -29,18 +29,19 @@ REPEATS = 2
 SUBTASKS = [f"subtask_{number}" for number in range(34)]
 
 
-def write_runs(folder: Path, count: int) -> None:
-    """Runs of 2000 chains with every field that UD-VLA fills. They share one file of episodes."""
-    suite, rng = load_suite("calvin"), random.Random(0)
+def write_runs(folder: Path, count: int, repeats: int = REPEATS, seed: int = 0) -> None:
+    """Runs of CALVIN with every field that UD-VLA fills. They share one file of episodes."""
+    suite, rng = load_suite("calvin"), random.Random(seed)
+    folder.mkdir(exist_ok=True)
     episodes = folder / "shared.jsonl"
     with episodes.open("w") as file:
-        for index in range(CHAINS * REPEATS):
+        for index in range(CHAINS * repeats):
             score = rng.choices(range(6), (1, 2, 3, 3, 6, 85))[0]
             subtasks = tuple(rng.sample(SUBTASKS, min(score + 1, 5)))
             record = EpisodeRecord(
                 task="chain",
-                episode=index // REPEATS,
-                repeat=index % REPEATS,
+                episode=index // repeats,
+                repeat=index % repeats,
                 status="scored",
                 score=score,
                 steps=400,
@@ -66,7 +67,7 @@ def write_runs(folder: Path, count: int) -> None:
             created=datetime.now(timezone.utc),
             suite=SuiteRecord(name="calvin", protocol=suite.protocol, tasks=tuple(suite.tasks)),
             policy=PolicyRecord(name="udvla", training_split="ABCD->D"),
-            plan=Plan(episodes={"chain": tuple(range(CHAINS))}, repeats=REPEATS),
+            plan=Plan(episodes={"chain": tuple(range(CHAINS))}, repeats=repeats),
         )
         (run := folder / str(number)).mkdir()
         (run / HEADER_FILE).write_text(header.model_dump_json())
