@@ -1,7 +1,7 @@
 """On a CUDA GPU: the equality tests, then every decoder's speed at the 8B shape beside the plain loop.
 
-The weights are random and the lengths CALVIN's; the batch is of one, and nothing stops early. It takes
-about five minutes on an H100, needs 45 GB of GPU memory, and writes its records under results/gpu/.
+The weights are random and the lengths CALVIN's; the batch is of one, and nothing stops early. It needs
+45 GB of GPU memory by calculation, and writes its records under results/gpu/.
 """
 
 import argparse
