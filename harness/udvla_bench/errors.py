@@ -39,11 +39,11 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
 
 def require_extra(extra: str, *modules: str) -> None:
     """Refuse to go on unless the top-level `modules`, which `extra` installs, are there. Imports nothing."""
-    missing = [module for module in modules if importlib.util.find_spec(module) is None]
-    if missing:
-        raise UsageError(
-            f"{', '.join(missing)} is not installed. In the udvla-bench folder, run: pip install '.[{extra}]'"
-        )
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise UsageError(
+                f"{module} is not installed. In the udvla-bench folder, run: pip install '.[{extra}]'"
+            )
 
 
 def describe_exception(error: BaseException) -> str:
