@@ -1,10 +1,7 @@
 """Each command and interface at a usual size and at ten times that. Commands include their start-up."""
 
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,12 +10,8 @@ import gymnasium
 import numpy as np
 
 from benchmarks.reports import write_runs
+from benchmarks.timing import seconds, udvla_bench
 from udvla_bench import load_run
-
-
-def command(folder: Path, line: str) -> None:
-    program = Path(sys.executable).with_name("udvla-bench")
-    subprocess.run([program, *line.split()], cwd=folder, check=True, capture_output=True)
 
 
 def step_gymnasium(steps: int) -> None:
@@ -49,16 +42,10 @@ def jobs(folder: Path, scale: int) -> dict[str, Callable[[], object]]:
         "leaderboard, 10 runs": "leaderboard many --out site",
         "import, 2000 trials": "import trials.csv --benchmark robot --out imported",
     }
-    return {title: partial(command, folder, line) for title, line in lines.items()} | {
+    return {title: partial(udvla_bench, *line.split(), cwd=folder) for title, line in lines.items()} | {
         "load_run as a frame, 1000 chains": lambda: load_run(folder / "new/0").episodes,
         "Gymnasium, 1000 tabletop steps": partial(step_gymnasium, 1000 * scale),
     }
-
-
-def seconds(job: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    job()
-    return time.perf_counter() - started
 
 
 def main() -> None:

@@ -1,15 +1,14 @@
 """What the harness itself costs: start-up, overhead, scaling, keeping a policy busy, and memory."""
 
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import psutil
 
+from benchmarks import timing
 from benchmarks.reporting import print_figure, print_ratio
 from udvla_bench import (
     ActionSpace,
@@ -89,12 +88,8 @@ def run(suite, policy, **settings):
 
 
 def help_time():
-    command, seconds = [Path(sys.executable).with_name("udvla-bench"), "--help"], []
-    for _ in range(5):
-        started = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True)
-        seconds.append(time.perf_counter() - started)
-    print_figure("udvla-bench --help", statistics.median(seconds), "s", under=0.5)
+    times = [timing.seconds(timing.udvla_bench, "--help") for _ in range(5)]
+    print_figure("udvla-bench --help", statistics.median(times), "s", under=0.5)
 
 
 def overhead():

@@ -5,14 +5,13 @@ python -m benchmarks.reports [RUNS]    # 100 by default, then ten times as many
 
 import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from datetime import datetime, timezone
 from pathlib import Path
 
 from benchmarks.reporting import print_figure
+from benchmarks.timing import seconds, udvla_bench
 from udvla_bench import load_suite
 from udvla_bench.records.schema import (
     EPISODES_FILE,
@@ -77,20 +76,15 @@ def write_runs(folder: Path, count: int, repeats: int = REPEATS, seed: int = 0) 
 def time_report(count: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         write_runs(Path(folder), count)
-        command = [str(Path(sys.executable).with_name("udvla-bench")), "report", folder]
-        start = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start
+        return seconds(udvla_bench, "report", folder)
 
 
 def main(count: int = 100) -> None:
-    seconds = time_report(count)
+    usual = time_report(count)
     usage = os.times()
-    print_figure(f"report over {count} runs of {CHAINS * REPEATS} episodes", seconds, "s", under=5)
+    print_figure(f"report over {count} runs of {CHAINS * REPEATS} episodes", usual, "s", under=5)
     print_figure("its processor time", usage.children_user + usage.children_system, "s")
-    print_figure(
-        "report over ten times as many", time_report(10 * count) / seconds, "times as long", under=10
-    )
+    print_figure("report over ten times as many", time_report(10 * count) / usual, "times as long", under=10)
 
 
 if __name__ == "__main__":
