@@ -131,7 +131,8 @@ def test_weights_in_the_released_layout_train_and_save(tmp_path):
 
 def test_windows_are_drawn_evenly_in_proportion_to_their_emphasis(data, trained):
     (folder,) = trained.parent.glob(".tokens/*")
-    encoding = corpus.prepare_encoding(trainer(data, trained).recipe, open_demonstrations(data), folder)
+    recipe = trainer(data, trained).recipe
+    encoding = corpus.prepare_encoding(recipe, open_demonstrations(data), folder, job._progress(shown=False))
     rows = np.concatenate([np.load(path) for path in folder.glob("*.npy")])
     shares = 1 + 5 * abs(rows["motion"][:, 0])
     drawn = corpus.Corpus(list(folder.glob("*.npy")), (5,), encoding).draw(0, 2000, phase=0.3)["action"]

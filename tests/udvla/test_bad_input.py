@@ -67,7 +67,7 @@ DAMAGE = {
     ),
     "its token map needs": lambda folder: edit(folder / "config.json", vocab_size=10),
     "Cannot read .*udvla.json": lambda folder: truncate(folder / "udvla.json"),
-    "has format 2.*Upgrade": lambda folder: edit(folder / "udvla.json", format_version=2),
+    "has format 9.*Upgrade": lambda folder: edit(folder / "udvla.json", format_version=9),
     "udvla.json: mask": lambda folder: edit(folder / "udvla.json", mask="diagonal"),
     "not a UD-VLA checkpoint": lambda folder: (folder / "udvla.json").unlink(),
     "has no words.json": lambda folder: (folder / "text_tokenizer/words.json").unlink(),

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     JsonValue,
     NonNegativeInt,
     PositiveFloat,
@@ -17,7 +18,8 @@ from pydantic import (
 
 from udvla_bench import UsageError, refuse_newer_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 adds `Vocabulary.codes_per_slot` and the learned vision tokenizer."""
 DESCRIPTION_FILE = "udvla.json"
 
 MaskName = Literal["causal", "bidirectional", "hybrid", "released", "bidirectional_flag"]
@@ -70,6 +72,8 @@ class Vocabulary(_Part):
     extra_image_ids: tuple[NonNegativeInt, ...] = ()
     extra_action_ids: tuple[NonNegativeInt, ...] = ()
     """What the released recipe lets a slot take beside its modality's codes."""
+    codes_per_slot: PositiveInt | None = Field(default=None, exclude_if=lambda count: count is None)
+    """Set where the weights were trained to choose among an image slot's own codes only."""
 
     @property
     def size(self) -> int:

@@ -72,6 +72,17 @@ class Layout:
             blocks[:, slots] = image.first + image.step * codes[name].reshape(batch, -1).astype(np.int64)
         return blocks
 
+    def first_codes(self) -> Ids:
+        """With `codes_per_slot`, the first code of each slot of the image blocks, and -1 at markers."""
+        count = self.vocabulary.codes_per_slot
+        assert count
+        slots = np.concatenate(
+            [np.arange(self.image_length)[self.code_slots[name]] for name in sorted(self.cameras)]
+        )
+        firsts = np.full(self.image_length, -1)
+        firsts[slots] = count * np.arange(len(slots))
+        return firsts
+
     def prompts(
         self, texts: Sequence[Sequence[int]], codes: Mapping[str, NDArray[np.integer]], text_multiple: int = 1
     ) -> Ids:

@@ -24,7 +24,7 @@ def fill_greedily(
         for passes_left in reversed(range(stop - start)):
             states = context.run(ids[:, : stop - 1], reach, columns, idle)
             context.cached = start - 1
-            tokens = slots.head.ids[context.logits(states, slots.head).argmax(-1)]
+            tokens = slots.head.ids[slots.logits(context, states, columns).argmax(-1)]
             if passes_left:
                 idle = ended | _is_fixed_point(guess, tokens, end_id).cpu().numpy()
             guess.copy_(tokens)

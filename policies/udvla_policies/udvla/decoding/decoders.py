@@ -73,7 +73,17 @@ class Decoder(ABC):
 
     @cached_property
     def _images(self) -> Slots | None:
-        return self._slots(self.layout.image_span(self._recipe_name)) if self.layout.target_length else None
+        if not self.layout.target_length:
+            return None
+        slots = self._slots(self.layout.image_span(self._recipe_name))
+        vocabulary = self.layout.vocabulary
+        if not vocabulary.codes_per_slot:
+            return slots
+        firsts = torch.as_tensor(
+            self.layout.first_codes()[slots.start : slots.stop, None], device=self.backbone.device
+        )
+        own = slots.head.ids - vocabulary.image.first - firsts
+        return slots._replace(barred=(own < 0) | (own >= vocabulary.codes_per_slot))
 
     @cached_property
     def _actions(self) -> Slots:
@@ -130,7 +140,7 @@ class IndependentDiffusion(_Diffusion):
     @cached_property
     def stages(self) -> tuple[Denoiser, Denoiser]:
         recipe, settings, layout = RECIPES[self.settings.recipe], self.settings, self.layout
-        actions = _moved(self._actions, -layout.target_length)
+        actions = self._actions.moved(-layout.target_length)
         return (
             self._stage(recipe, settings.image_steps, layout.target_length, self._images, None),
             self._stage(
@@ -174,10 +184,10 @@ class Jacobi(Decoder):
             # Most of a scene stays as it is, which makes the current frame a good first guess.
             ids[:, offset : offset + layout.target_length] = prompts[:, -layout.image_length :]
             for codes in layout.code_slots.values():
-                slots = _moved(Slots(codes.start, codes.stop, self._images.head), offset)
+                slots = self._images.part(codes).moved(offset)
                 fill_greedily(context, ids, reach, slots, self._window, None)
         end_id = layout.vocabulary.eoa if self.settings.early_stop else None
-        fill_greedily(context, ids, reach, _moved(self._actions, offset), self._window, end_id)
+        fill_greedily(context, ids, reach, self._actions.moved(offset), self._window, end_id)
         return ids[:, offset:]
 
 
@@ -195,7 +205,3 @@ DECODERS: dict[str, type[Decoder]] = {
     "ar": Autoregressive,
     "jacobi": Jacobi,
 }
-
-
-def _moved(slots: Slots, by: int) -> Slots:
-    return Slots(slots.start + by, slots.stop + by, slots.head)

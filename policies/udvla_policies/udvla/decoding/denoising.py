@@ -24,6 +24,22 @@ class Slots(NamedTuple):
     start: int
     stop: int
     head: Head
+    barred: Tensor | None = None
+    """(stop - start, ids of the head): the ids that each position may not take, where they differ."""
+
+    def logits(self, context: Context, states: Tensor, positions: Tensor) -> Tensor:
+        logits = context.logits(states, self.head)
+        if self.barred is None:
+            return logits
+        return logits.masked_fill_(self.barred[positions - self.start], -torch.inf)
+
+    def moved(self, by: int) -> "Slots":
+        return self._replace(start=self.start + by, stop=self.stop + by)
+
+    def part(self, positions: slice) -> "Slots":
+        start, stop = positions.start, positions.stop
+        barred = None if self.barred is None else self.barred[start - self.start : stop - self.start]
+        return Slots(start, stop, self.head, barred)
 
 
 class Canvas(NamedTuple):
@@ -107,7 +123,7 @@ class Denoiser:
         for part, slots, own in zip(
             parts, picks, states.split([p.shape[1] for p in picks], dim=1), strict=True
         ):
-            logits = context.logits(own, part.head)
+            logits = part.logits(context, own, slots)
             probabilities = logits.softmax(-1, dtype=torch.float32)
             index = sampler.draw(logits, probabilities, slots, step)
             drawn.scatter_(1, slots, part.head.ids[index])

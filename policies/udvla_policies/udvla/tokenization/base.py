@@ -39,9 +39,16 @@ class TextTokenizer(Tokenizer):
 
 
 class VisionTokenizer(Tokenizer):
+    codes_per_slot: int | None = None
+    """Where each position has codes of its own, how many. They count through the cameras by name."""
+
     @abstractmethod
     def encode(self, images: NDArray[np.uint8], camera: str) -> NDArray[np.int64]:
         """(batch, height, width, 3) frames, already of the camera's size, to (batch, rows, columns) codes."""
+
+    def encode_in_bulk(self, images: NDArray[np.uint8], camera: str) -> NDArray[np.int64]:
+        """As `encode`, for training, where it does not matter if the batch rounds a code differently."""
+        return self.encode(images, camera)
 
     @abstractmethod
     def decode(self, codes: NDArray[np.int64], camera: str) -> NDArray[np.uint8]: ...

@@ -10,7 +10,11 @@ Role = Literal["text", "vision", "action"]
 
 _CLASSES: dict[Role, dict[str, str]] = {
     "text": {"emu3": "emu3_text:Emu3TextTokenizer", "words": "words:WordTokenizer"},
-    "vision": {"emu3": "emu3_vision:Emu3VisionTokenizer", "patches": "patches:PatchTokenizer"},
+    "vision": {
+        "emu3": "emu3_vision:Emu3VisionTokenizer",
+        "patches": "patches:PatchTokenizer",
+        "learned": "learned:LearnedTokenizer",
+    },
     "action": {"fast": "fast:FastTokenizer", "dct_slots": "dct_slots:DctSlotTokenizer"},
 }
 ROLES = tuple(_CLASSES)

@@ -24,6 +24,7 @@ class PatchTokenizer(VisionTokenizer):
         self.codebooks = dict(sorted(codebooks.items()))
         counts = (book.shape[:3].numel() for book in self.codebooks.values())
         *starts, self.size = accumulate(counts, initial=0)
+        self.codes_per_slot = next(iter(self.codebooks.values())).shape[2]
         self._starts = dict(zip(self.codebooks, starts, strict=True))
         self._entries = {name: book.flatten(0, 1).flatten(2).float() for name, book in self.codebooks.items()}
 

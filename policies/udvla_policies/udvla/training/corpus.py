@@ -1,6 +1,7 @@
 """The data as tokens: written once, in parts, and then read from disk a batch at a time."""
 
 import io
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -18,8 +19,9 @@ from udvla_policies.udvla.description import DESCRIPTION_FILE
 from udvla_policies.udvla.layout import Layout
 from udvla_policies.udvla.tokenization.base import resize
 from udvla_policies.udvla.tokenization.kinds import ROLES
+from udvla_policies.udvla.training.augmentation import augment
 from udvla_policies.udvla.training.fitting import Encoding, fit_encoding, no_windows
-from udvla_policies.udvla.training.recipe import Recipe
+from udvla_policies.udvla.training.recipe import Augmentation, Recipe
 from udvla_policies.udvla.training.windows import cut_windows
 
 _PART_TRAJECTORIES = 256
@@ -27,13 +29,18 @@ _OPEN_PARTS = 200
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-def prepare_encoding(recipe: Recipe, data: Demonstrations, folder: Path) -> Encoding:
+def prepare_encoding(recipe: Recipe, data: Demonstrations, folder: Path, progress: Progress) -> Encoding:
     """Fit the tokenizers into `folder`, unless another training has, and load them."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "fitting.lock"):
         if not (folder / DESCRIPTION_FILE).exists():
+            task = progress.add_task(
+                "Fitting", total=recipe.encoder.steps if recipe.encoder else None, note=""
+            )
             with TemporaryDirectory() as scratch:
-                description, tokenizers = fit_encoding(recipe, data, Path(scratch))
+                description, tokenizers = fit_encoding(
+                    recipe, data, Path(scratch), lambda note: progress.update(task, advance=1, note=note)
+                )
             for role in ROLES:
                 (folder / f"{role}_tokenizer").mkdir(exist_ok=True)
                 getattr(tokenizers, role).save(folder / f"{role}_tokenizer")
@@ -42,7 +49,13 @@ def prepare_encoding(recipe: Recipe, data: Demonstrations, folder: Path) -> Enco
     return Encoding(saved.description, saved.load_tokenizers())
 
 
-def tokenise(data: Demonstrations, encoding: Encoding, folder: Path, progress: Progress) -> list[Path]:
+def tokenise(
+    data: Demonstrations,
+    encoding: Encoding,
+    augmentation: Augmentation | None,
+    folder: Path,
+    progress: Progress,
+) -> list[Path]:
     """The files of all parts. Processes that call this together share the work, a part at a time."""
     starts = range(0, len(data), _PART_TRAJECTORIES)
     parts = {folder / f"windows-{start:08}.npy": slice(start, start + _PART_TRAJECTORIES) for start in starts}
@@ -52,7 +65,7 @@ def tokenise(data: Demonstrations, encoding: Encoding, folder: Path, progress: P
         for path, part in parts.items():
             with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=patient):
                 if not path.exists():
-                    _write_part(path, data, part, encoding)
+                    _write_part(path, data, part, encoding, augmentation)
             progress.advance(task, not patient)
     progress.remove_task(task)
     return list(parts)
@@ -96,9 +109,15 @@ class Corpus:
         return {name: ids.astype(np.int64) for name, ids in blocks.items()}
 
 
-def _write_part(path: Path, data: Demonstrations, part: slice, encoding: Encoding) -> None:
-    layout = Layout(encoding.description)
-    pieces = [_encode(trajectory, encoding, layout) for trajectory in data.read(list(layout.cameras), part)]
+def _write_part(
+    path: Path, data: Demonstrations, part: slice, encoding: Encoding, augmentation: Augmentation | None
+) -> None:
+    layout, random = Layout(encoding.description), np.random.default_rng(part.start)
+    pieces = [
+        piece
+        for trajectory in data.read(list(layout.cameras), part)
+        for piece in _encode(trajectory, encoding, layout, augmentation, random)
+    ]
     columns = {
         name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0] if name != "text"
     }
@@ -112,8 +131,14 @@ def _write_part(path: Path, data: Demonstrations, part: slice, encoding: Encodin
     write_atomically(path, content.getvalue())
 
 
-def _encode(trajectory: Trajectory, encoding: Encoding, layout: Layout) -> dict[str, NDArray]:
-    """One trajectory's `text`, and a row for each window of the blocks and the mean normalised action."""
+def _encode(
+    trajectory: Trajectory,
+    encoding: Encoding,
+    layout: Layout,
+    augmentation: Augmentation | None,
+    random: np.random.Generator,
+) -> Iterator[dict[str, NDArray]]:
+    """The trajectory and then each changed copy: its `text`, and a row for each window of the rest."""
     description, tokenizers = encoding
     windows = cut_windows(trajectory, description.actions.horizon)
     chunks = normalise(windows.chunks, description.actions)
@@ -121,25 +146,35 @@ def _encode(trajectory: Trajectory, encoding: Encoding, layout: Layout) -> dict[
     room = description.actions.slots - (description.vocabulary.eoa is not None)
     fits = np.array([len(chunk) <= room for chunk in codes], dtype=bool)
     needed, order = np.unique([windows.current[fits], windows.future[fits]], return_inverse=True)
-    current, future = _image_blocks(trajectory, needed, encoding, layout)[order.reshape(2, -1)]
+    current, future = order.reshape(2, -1)
+    frames = {
+        name: np.array([resize(image, camera.size) for image in trajectory.images[name][needed]])
+        for name, camera in layout.cameras.items()
+    }
+    blocks = _image_blocks(frames, encoding, layout)
     actions = [layout.action_block(chunk) for chunk in codes if len(chunk) <= room]
-    return {
+    piece = {
         "text": np.array([description.vocabulary.bos, *tokenizers.text.encode(trajectory.instruction)]),
-        "current": current,
-        "future": future,
+        "current": blocks[current],
+        "future": blocks[future],
         "action": np.reshape(actions, (-1, layout.action_length)),
         "motion": chunks[fits].mean(axis=1),
     }
+    yield piece
+    if augmentation and fits.any():
+        for _ in range(augmentation.copies):
+            changed = {
+                name: (255 * augment(images[current], name, augmentation, random)).round().byte().numpy()
+                for name, images in frames.items()
+            }
+            yield piece | {"current": _image_blocks(changed, encoding, layout)}
 
 
-def _image_blocks(trajectory: Trajectory, frames: NDArray, encoding: Encoding, layout: Layout) -> NDArray:
-    if not len(frames):
+def _image_blocks(frames: Mapping[str, NDArray[np.uint8]], encoding: Encoding, layout: Layout) -> NDArray:
+    if not any(map(len, frames.values())):
         return np.zeros((0, layout.image_length), np.int64)
-    codes = {}
-    for name, camera in layout.cameras.items():
-        images = np.stack([resize(image, camera.size) for image in trajectory.images[name][frames]])
-        codes[name] = encoding.tokenizers.vision.encode(images, name)
-    return layout.image_blocks(codes)
+    encode = encoding.tokenizers.vision.encode_in_bulk
+    return layout.image_blocks({name: encode(images, name) for name, images in frames.items()})
 
 
 def _pad_left(texts: list[NDArray], pad: int) -> NDArray[np.int64]:

@@ -6,6 +6,7 @@ from scipy.fft import dct
 from torch import Tensor
 
 from udvla_policies.udvla.tokenization.dct_slots import DctSlotTokenizer
+from udvla_policies.udvla.tokenization.learned import CODES_PER_TOKEN, numbers_of_codes
 from udvla_policies.udvla.tokenization.patches import PatchTokenizer
 from udvla_policies.udvla.training.fitting import Encoding
 
@@ -16,10 +17,13 @@ _POSITION_SIZE = 0.5
 
 
 def code_features(encoding: Encoding) -> Tensor:
-    """(vocabulary, features), with zeros for words and markers. The vision tokenizer must be of patches."""
+    """(vocabulary, features), with zeros for words and markers. Emu3's codes have no such features."""
     vocabulary, tokenizers = encoding.description.vocabulary, encoding.tokenizers
-    assert isinstance(tokenizers.vision, PatchTokenizer)
-    ids, blocks = list(vocabulary.image.ids), list(map(_patch_features, tokenizers.vision.codebooks.values()))
+    ids = list(vocabulary.image.ids)
+    if isinstance(tokenizers.vision, PatchTokenizer):
+        blocks = list(map(_patch_features, tokenizers.vision.codebooks.values()))
+    else:
+        blocks = [_learned_features()] * (len(ids) // CODES_PER_TOKEN)
     if isinstance(tokenizers.action, DctSlotTokenizer):
         ids += vocabulary.action.ids
         blocks.append(_unit_rows(_cosines(tokenizers.action.size, _LEVEL_FREQUENCIES).T))
@@ -44,6 +48,13 @@ def _patch_features(codebook: Tensor) -> Tensor:
     spectrum = torch.einsum("ari,bcj,rceijk->rceabk", down, across, pixels).reshape(len(flat), -1)
     position = torch.eye(rows * columns).repeat_interleave(entries, dim=0)
     return torch.cat([_unit_rows(looks), _POSITION_SIZE * position, _unit_rows(spectrum)], dim=1)
+
+
+def _learned_features() -> Tensor:
+    """Those of one token's codes: its numbers, their squares, and a constant that tells its position."""
+    numbers = numbers_of_codes()
+    squares = numbers.square() - numbers.square().mean()
+    return torch.cat([_unit_rows(numbers), squares, torch.full((len(numbers), 1), _POSITION_SIZE)], dim=1)
 
 
 def _cosines(length: int, count: int) -> Tensor:

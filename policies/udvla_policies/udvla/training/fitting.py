@@ -1,5 +1,6 @@
 """A model's tokenizers, normalisation and id map: fitted to the data, or taken from the start checkpoint."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
-from udvla_bench import Demonstrations, UsageError
+from udvla_bench import Demonstrations, UsageError, unknown_name
 from udvla_policies.udvla.actions import normalise
 from udvla_policies.udvla.checkpoint import open_checkpoint
 from udvla_policies.udvla.description import (
@@ -19,13 +20,15 @@ from udvla_policies.udvla.description import (
     TokenizerKinds,
     Vocabulary,
 )
-from udvla_policies.udvla.tokenization.base import ActionTokenizer, Tokenizers, resize
+from udvla_policies.udvla.tokenization.base import ActionTokenizer, Tokenizers, VisionTokenizer, resize
 from udvla_policies.udvla.tokenization.dct_slots import DctSlotTokenizer
 from udvla_policies.udvla.tokenization.fast import FastTokenizer, quantise, spell
+from udvla_policies.udvla.tokenization.learned import SIDE_MULTIPLE
 from udvla_policies.udvla.tokenization.patches import PatchTokenizer
 from udvla_policies.udvla.tokenization.words import WordTokenizer
-from udvla_policies.udvla.training.recipe import Actions, Images, Recipe, Start
-from udvla_policies.udvla.training.windows import cut_windows
+from udvla_policies.udvla.training.encoder import fit_learned_tokenizer
+from udvla_policies.udvla.training.recipe import Actions, Recipe, Start
+from udvla_policies.udvla.training.windows import cut_windows, evenly
 
 # Fitting reads an even sample of the data, so that its memory does not grow with the data.
 _SAMPLED_TRAJECTORIES = 2000
@@ -47,21 +50,30 @@ class _FittedActions(NamedTuple):
     tokenizer: ActionTokenizer
 
 
-def fit_encoding(recipe: Recipe, data: Demonstrations, scratch: Path) -> Encoding:
-    """`scratch` is a folder for files that are needed on the way."""
+def fit_encoding(
+    recipe: Recipe, data: Demonstrations, scratch: Path, report: Callable[[str], None]
+) -> Encoding:
+    """`scratch` is a folder for files on the way. `report` follows each step of a learned tokenizer."""
     if recipe.start:
         return _inherit(recipe.start, recipe.actions, data, scratch)
-    cameras = _cameras(recipe.images, data)
+    cameras = _cameras(recipe, data)
     settings = recipe.actions or Actions()
     actions = _fit_actions(settings, data)
     text = WordTokenizer.fit(trajectory.instruction for trajectory in data.read(cameras=()))
-    vision = PatchTokenizer.fit(_sample_frames(data, cameras), recipe.images.patch, recipe.images.codes)
+    vision: VisionTokenizer
+    if recipe.encoder:
+        sizes = {name: camera.size for name, camera in cameras.items()}
+        vision = fit_learned_tokenizer(recipe, data, sizes, text, actions.form, report)
+    else:
+        vision = PatchTokenizer.fit(_sample_frames(data, cameras), recipe.images.patch, recipe.images.codes)
     description = Description(
         benchmark=data.protocol.benchmark,
         vocabulary=Vocabulary.compact(
             text.size, vision.size, actions.tokenizer.size, eoa=settings.tokenizer == "fast"
         ),
-        tokenizers=TokenizerKinds(text="words", vision="patches", action=settings.tokenizer),
+        tokenizers=TokenizerKinds(
+            text="words", vision="learned" if recipe.encoder else "patches", action=settings.tokenizer
+        ),
         cameras=cameras,
         actions=actions.form,
         mask="hybrid",
@@ -113,24 +125,28 @@ def _action_changes(
     }
 
 
-def _cameras(images: Images, data: Demonstrations) -> dict[str, Camera]:
-    cameras = {}
-    for name, (height, width) in (images.cameras or data.cameras).items():
-        rows, columns = height // images.patch, width // images.patch
-        if height % images.patch or width % images.patch or rows * columns > _MAX_IMAGE_TOKENS:
+def _cameras(recipe: Recipe, data: Demonstrations) -> dict[str, Camera]:
+    cameras, patch = {}, SIDE_MULTIPLE if recipe.encoder else recipe.images.patch
+    for name, (height, width) in (recipe.images.cameras or data.cameras).items():
+        rows, columns = height // patch, width // patch
+        if height % patch or width % patch or rows * columns > _MAX_IMAGE_TOKENS:
             raise UsageError(
                 f"The {name} camera's {height} x {width} pixels must be a whole number of patches of "
-                f"{images.patch}, and at most {_MAX_IMAGE_TOKENS}. Set its size in images.cameras."
+                f"{patch}, and at most {_MAX_IMAGE_TOKENS}. Set its size in images.cameras."
             )
-        cameras[name] = Camera(size=(height, width), grid=(rows, columns))
+        grid = (1, recipe.encoder.tokens) if recipe.encoder else (rows, columns)
+        cameras[name] = Camera(size=(height, width), grid=grid)
+    for name in recipe.augmentation.shift if recipe.augmentation else ():
+        if name not in cameras:
+            raise unknown_name("camera in augmentation.shift", name, cameras)
     return cameras
 
 
 def _sample_frames(data: Demonstrations, cameras: dict[str, Camera]) -> dict[str, NDArray[np.uint8]]:
     frames: dict[str, list[NDArray[np.uint8]]] = {name: [] for name in cameras}
-    for trajectory in data.read(list(cameras), _evenly(len(data), _SAMPLED_TRAJECTORIES)):
+    for trajectory in data.read(list(cameras), evenly(len(data), _SAMPLED_TRAJECTORIES)):
         for name, images in trajectory.images.items():
-            sample = images[_evenly(len(images), _FRAMES_PER_TRAJECTORY)]
+            sample = images[evenly(len(images), _FRAMES_PER_TRAJECTORY)]
             frames[name] += [resize(image.copy(), cameras[name].size) for image in sample]
     return {name: np.stack(images) for name, images in frames.items()}
 
@@ -164,9 +180,9 @@ def _fit_actions(settings: Actions, data: Demonstrations) -> _FittedActions:
 
 def _sample_chunks(data: Demonstrations, horizon: int) -> NDArray[np.float32]:
     sample = []
-    for trajectory in data.read((), _evenly(len(data), _SAMPLED_TRAJECTORIES)):
+    for trajectory in data.read((), evenly(len(data), _SAMPLED_TRAJECTORIES)):
         chunks = cut_windows(trajectory, horizon).chunks
-        sample += list(chunks[_evenly(len(chunks), _WINDOWS_PER_TRAJECTORY)].copy())
+        sample += list(chunks[evenly(len(chunks), _WINDOWS_PER_TRAJECTORY)].copy())
     if not sample:
         raise no_windows(horizon)
     return np.stack(sample)
@@ -195,7 +211,3 @@ def _fit_fast(chunks: NDArray[np.float64], settings: Actions) -> FastTokenizer:
     )
     bpe.train_from_iterator((spell(chunk, min_token) for chunk in coefficients), trainer)
     return FastTokenizer(bpe, settings.scale, min_token)
-
-
-def _evenly(count: int, at_most: int) -> slice:
-    return slice(0, None, max(1, -(-count // at_most)))

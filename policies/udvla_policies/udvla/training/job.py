@@ -16,7 +16,7 @@ from transformers.utils.logging import disable_progress_bar
 
 from udvla_bench import Demonstrations, UsageError
 from udvla_policies.udvla.checkpoint import save_checkpoint
-from udvla_policies.udvla.description import DESCRIPTION_FILE, Description
+from udvla_policies.udvla.description import DESCRIPTION_FILE, FORMAT_VERSION, Description
 from udvla_policies.udvla.training.corpus import Corpus, prepare_encoding, tokenise
 from udvla_policies.udvla.training.curves import write_curves
 from udvla_policies.udvla.training.fitting import Encoding
@@ -49,10 +49,10 @@ class Job:
             raise UsageError(f"batch must be a multiple of the {accelerator.num_processes} processes.")
         leads = accelerator.is_main_process
         with self._claim_folder() if leads else nullcontext(), _progress(shown=leads) as progress:
-            encoding = prepare_encoding(recipe, self.data, self.tokens_folder)
-            description = self._describe(encoding.description)
+            encoding = prepare_encoding(recipe, self.data, self.tokens_folder, progress)
+            description = self._describe(encoding)
             encoding.tokenizers.vision.move_to(str(accelerator.device))
-            parts = tokenise(self.data, encoding, self.tokens_folder, progress)
+            parts = tokenise(self.data, encoding, recipe.augmentation, self.tokens_folder, progress)
             encoding.tokenizers.vision.move_to("cpu")
             corpus = Corpus(parts, recipe.loss.emphasis, encoding)
             llama = build_model(recipe, encoding, self.seed)
@@ -83,8 +83,11 @@ class Job:
             yield
         shutil.rmtree(self.resume_folder.parent)
 
-    def _describe(self, fitted: Description) -> Description:
-        recipe = self.recipe
+    def _describe(self, encoding: Encoding) -> Description:
+        recipe, fitted = self.recipe, encoding.description
+        codes_per_slot = encoding.tokenizers.vision.codes_per_slot if recipe.loss.softmax == "slot" else None
+        if recipe.loss.softmax == "slot" and not codes_per_slot:
+            raise UsageError("Emu3's codes may stand in any slot. Remove loss.softmax.")
         if recipe.loss.action_smoothing and fitted.tokenizers.action != "dct_slots":
             raise UsageError(
                 "loss.action_smoothing needs codes in order of size: use dct_slots, or remove it."
@@ -99,6 +102,8 @@ class Job:
         notes = {"recipe": recipe.model_dump(mode="json"), "seed": self.seed, "data": self.data.fingerprint}
         return fitted.model_copy(
             update={
+                "format_version": FORMAT_VERSION,
+                "vocabulary": fitted.vocabulary.model_copy(update={"codes_per_slot": codes_per_slot}),
                 "mask": recipe.mask,
                 "visual_target": recipe.visual_target,
                 "objective": recipe.objective,

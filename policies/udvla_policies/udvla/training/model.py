@@ -1,13 +1,15 @@
 """The Llama that is trained: built from scratch or loaded, and at the end gathered into plain weights."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 from torch.nn.utils.parametrize import register_parametrization
 from torch.utils.checkpoint import checkpoint
-from transformers import LlamaConfig, LlamaForCausalLM
+from transformers import AttentionInterface, LlamaConfig, LlamaForCausalLM
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from udvla_policies.udvla.checkpoint import open_checkpoint
 from udvla_policies.udvla.training.features import code_features
@@ -39,8 +41,11 @@ def build_model(recipe: Recipe, encoding: Encoding, seed: int) -> LlamaForCausal
         llama = load_llama(start.fetch_weights())
     else:
         llama = _from_scratch(recipe.model, encoding.description.vocabulary.size)
-    if encoding.description.tokenizers.vision == "patches":
+    if encoding.tokenizers.vision.codes_per_slot:
         _share_between_codes(llama, code_features(encoding), fresh=recipe.start is None)
+    if recipe.hardware.bf16 and not torch.cuda.is_available():
+        AttentionInterface.register("float32", _float32_attention)
+        llama.config._attn_implementation = "float32"
     if recipe.optimizer.dropout:
         _add_dropout(llama, recipe.optimizer.dropout)
     if recipe.hardware.gradient_checkpointing:
@@ -98,6 +103,15 @@ def _share_between_codes(llama: LlamaForCausalLM, features: Tensor, fresh: bool)
         embedding.weight[features.any(dim=1)] *= _OWN_SHARE
     for table, projection in zip((embedding, head), projections, strict=True):
         register_parametrization(table, "weight", _PlusFeatures(features, projection.clone()))
+
+
+def _float32_attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any
+) -> tuple[Tensor, None]:
+    """On a CPU, the backward pass of attention takes six times as long in bfloat16."""
+    with torch.autocast("cpu", enabled=False):
+        mixed, _ = sdpa_attention_forward(module, query.float(), key.float(), value.float(), *args, **kwargs)
+    return mixed.to(value.dtype), None
 
 
 def _add_dropout(llama: LlamaForCausalLM, rate: float) -> None:

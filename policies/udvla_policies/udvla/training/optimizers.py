@@ -33,8 +33,10 @@ class Muon(torch.optim.Optimizer):
                 momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
                 momentum.mul_(_MOMENTUM).add_(matrix.grad)
                 directions.append(matrix.grad.add(momentum, alpha=_MOMENTUM))
-            for matrix, update in zip(group["params"], _orthogonalise(torch.stack(directions)), strict=True):
-                matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
+            updates = _orthogonalise(torch.stack(directions).flatten(2))
+            for matrix, update in zip(group["params"], updates, strict=True):
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                matrix.sub_(update.reshape(matrix.shape), alpha=group["lr"])
 
 
 def make_optimizers(model: nn.Module, settings: Optimizer) -> list[torch.optim.Optimizer]:

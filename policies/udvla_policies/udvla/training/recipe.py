@@ -71,6 +71,26 @@ class Images(_Table):
     """Entries in the codebook of each patch position."""
 
 
+class Encoder(_Table):
+    """A learned vision tokenizer in place of the patch codebook. Its frame sizes are those of [images]."""
+
+    tokens: Small = 12
+    """For each camera."""
+    steps: PositiveInt = 2000
+    batch: Annotated[int, Field(ge=2, le=4096)] = 128
+
+
+class Augmentation(_Table):
+    """Changes to the current frame. The frame to predict is always the true one."""
+
+    shift: dict[str, Annotated[int, Field(ge=0, le=256)]] = {}
+    """By camera, the most pixels that a resized frame moves each way."""
+    colour: Share = 0.0
+    """How far brightness and colours change. 0.2 keeps strong colours apart."""
+    copies: Annotated[int, Field(ge=0, le=64)] = 4
+    """How many changed copies of each window are tokenised beside the true one."""
+
+
 class Actions(_Table):
     """How normalisation and the action tokenizer are fitted to the data."""
 
@@ -101,6 +121,8 @@ class Loss(_Table):
     image_weight: PositiveFloat = 0.5
     action_smoothing: NonNegativeFloat = 0.0
     """The width, in levels, of a Gaussian over each fixed slot's label."""
+    softmax: Literal["vocabulary", "slot"] = Field("vocabulary", exclude_if=lambda kind: kind == "vocabulary")
+    """Over all ids, as the authors train, or over those that the slot can take, which is much less work."""
     emphasis: tuple[NonNegativeFloat, ...] = ()
     """A weight for each leading action value. A window is drawn in proportion to 1 plus the length of its
     mean normalised action times these."""
@@ -148,6 +170,8 @@ class Recipe(_Table):
     start: Start | None = None
     model: Model = Model()
     images: Images = Images()
+    encoder: Encoder | None = Field(None, exclude_if=lambda table: table is None)
+    augmentation: Augmentation | None = Field(None, exclude_if=lambda table: table is None)
     actions: Actions | None = None
     """None keeps the normalisation and tokenizer of `start`, or else fits with the defaults."""
     masking: Masking = Masking()
@@ -170,9 +194,9 @@ class Recipe(_Table):
             raise ValueError("stage 1 predicts the future image token by token: leave out the other switches")
         if self.objective == "next_token" and self.mask != "causal":
             raise ValueError("under any mask but 'causal', next_token would see its own answers")
-        if self.start and {"model", "images"} & self.model_fields_set:
+        if self.start and {"model", "images", "encoder"} & self.model_fields_set:
             raise ValueError(
-                "the start checkpoint has its own shape and cameras: remove [model] and [images]"
+                "the start checkpoint has its own shape and cameras: remove [model], [images] and [encoder]"
             )
         if self.hardware.fsdp and self.optimizer.kind == "muon":
             raise ValueError("Muon needs whole matrices: use adamw with fsdp")

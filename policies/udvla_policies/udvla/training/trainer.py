@@ -70,7 +70,9 @@ class UdvlaTrainer(Trainer):
         )
 
     def _tokens_identity(self, data: Demonstrations) -> str:
-        settings = self.recipe.model_dump(mode="json", include={"images", "actions"})
+        settings = self.recipe.model_dump(
+            mode="json", include={"images", "encoder", "augmentation", "actions"}
+        )
         return fingerprint(TRAINING_VERSION, data.fingerprint, settings, self._start_identity)
 
     @cached_property

@@ -29,3 +29,8 @@ def cut_windows(trajectory: Trajectory, horizon: int) -> Windows:
     future = np.searchsorted(steps, ends)
     usable = trajectory.labelled[actions].all(axis=1) & (steps[future] == ends)
     return Windows(np.flatnonzero(usable), future[usable], trajectory.actions[actions[usable]])
+
+
+def evenly(count: int, at_most: int) -> slice:
+    """Takes `at_most` or fewer of `count` things, spread over all of them."""
+    return slice(0, None, max(1, -(-count // at_most)))
