@@ -1,14 +1,17 @@
+# Paths go through these, so that spaces and apostrophes in them stay text.
+quote = '$(subst ','\'',$(1))'
+stem = $(shell basename -- $(call quote,$(1)) .toml)
+
 PYTHON ?= python3
 STUDY ?= studies/nano.toml
 NIGHTLY ?= studies/nightly-$(if $(shell nvidia-smi -L 2>/dev/null | grep GPU),gpu,cpu).toml
 NIGHTLY_OUT ?= runs/nightly/$(shell date +%Y%m%d-%H%M%S)
 NIGHTLY_OUT := $(NIGHTLY_OUT)
-BASELINE ?= results/$(basename $(notdir $(NIGHTLY)))
+BASELINE ?= results/$(call stem,$(NIGHTLY))
 VENV ?= .venv
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-STUDY_NAME := $(basename $(notdir $(STUDY)))
 
 .PHONY: setup demo test soak lint ablations bench gpu-check nightly baseline
 
@@ -35,7 +38,8 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 ablations: $(READY)
-	$(BIN)/udvla-bench study '$(STUDY)' --results 'results/$(STUDY_NAME)' --reports 'reports/$(STUDY_NAME)'
+	$(BIN)/udvla-bench study $(call quote,$(STUDY)) \
+		--results $(call quote,results/$(call stem,$(STUDY))) --reports $(call quote,reports/$(call stem,$(STUDY)))
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
@@ -45,12 +49,12 @@ gpu-check: $(READY)
 
 # An incomplete study (3) still goes to the gate, which says what is missing.
 nightly: $(READY)
-	$(BIN)/udvla-bench study '$(NIGHTLY)' --out '$(NIGHTLY_OUT)' $(if $(CHECKPOINT),--checkpoint '$(CHECKPOINT)') \
+	$(BIN)/udvla-bench study $(call quote,$(NIGHTLY)) --out $(call quote,$(NIGHTLY_OUT)) $(if $(CHECKPOINT),--checkpoint $(call quote,$(CHECKPOINT))) \
 		|| [ $$? -eq 3 ]
-	$(BIN)/udvla-bench gate '$(NIGHTLY_OUT)/runs' --baseline '$(BASELINE)' \
-		--summary '$(NIGHTLY_OUT)/gate.md' --junit '$(NIGHTLY_OUT)/gate.xml' $(GATE_OPTIONS)
+	$(BIN)/udvla-bench gate $(call quote,$(NIGHTLY_OUT)/runs) --baseline $(call quote,$(BASELINE)) \
+		--summary $(call quote,$(NIGHTLY_OUT)/gate.md) --junit $(call quote,$(NIGHTLY_OUT)/gate.xml) $(GATE_OPTIONS)
 
 # With the NIGHTLY_OUT of a finished nightly, this promotes its records and evaluates nothing.
 baseline: $(READY)
-	$(BIN)/udvla-bench study '$(NIGHTLY)' --out '$(NIGHTLY_OUT)' --results '$(BASELINE)' \
-		$(if $(CHECKPOINT),--checkpoint '$(CHECKPOINT)')
+	$(BIN)/udvla-bench study $(call quote,$(NIGHTLY)) --out $(call quote,$(NIGHTLY_OUT)) --results $(call quote,$(BASELINE)) \
+		$(if $(CHECKPOINT),--checkpoint $(call quote,$(CHECKPOINT)))

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.reporting import print_figure, print_ratio
-from udvla_bench import Actions, Observation, Suite, UsageError, evaluate, load_suite, run_isolated
+from udvla_bench import Actions, Observation, Suite, UsageError, evaluate, load_suite
+from udvla_bench.core.rollout import Rollout, make_episode
 from udvla_bench.records.schema import EpisodeRecord
-from udvla_bench.running.planning import make_episode
-from udvla_bench.running.rollout import Rollout
+from udvla_bench.toolkit import run_isolated
 from udvla_envs.calvin.chains import load_chains
 from udvla_envs.calvin.checkout import find_checkout
 from udvla_envs.calvin.starts import evaluation_start

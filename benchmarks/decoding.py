@@ -13,9 +13,9 @@ import torch
 from benchmarks.plain_decoding import PlainDecoder
 from benchmarks.reporting import print_ratio
 from udvla_policies.udvla.decoding.decoders import DECODERS, DecodingSettings, Request
-from udvla_policies.udvla.description import Description, SizeText, Vocabulary
 from udvla_policies.udvla.inference.backbone import Backbone
-from udvla_policies.udvla.layout import Layout
+from udvla_policies.udvla.layout import TokenLayout
+from udvla_policies.udvla.metadata import Metadata, SizeText, Vocabulary
 from udvla_policies.udvla.random_weights import random_llama, shape_config
 from udvla_policies.udvla.released import released_description
 
@@ -23,11 +23,11 @@ from udvla_policies.udvla.released import released_description
 class Contest:
     """One model and one prompt, for our decoders and their peers."""
 
-    def __init__(self, description: Description) -> None:
-        self.layout, rng = Layout(description), np.random.default_rng(0)
-        self.model = random_llama(shape_config("small", description.vocabulary.size))
+    def __init__(self, metadata: Metadata) -> None:
+        self.layout, rng = TokenLayout(metadata), np.random.default_rng(0)
+        self.model = random_llama(shape_config("small", metadata.vocabulary.size))
         self._backbone = Backbone(self.model)
-        count = description.vocabulary.image.count
+        count = metadata.vocabulary.image.count
         codes = {
             name: rng.integers(count, size=(1, *each.grid)) for name, each in self.layout.cameras.items()
         }

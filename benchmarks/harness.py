@@ -101,6 +101,7 @@ def overhead():
 def second_worker():
     class Still(Policy):
         needs = Needs(cameras=("main", "wrist"))
+        interleaves = True
 
         def act(self, observations):
             return [Chunk(CHUNK)]
@@ -129,6 +130,7 @@ def steady_state(workers, simulator_seconds, policy_seconds):
         calls.append((started, time.perf_counter(), observation.episode, observation.step))
         return CHUNK
 
+    sleeper.interleaves = True
     # Long enough for the last of the workers to start while the first still runs.
     chunks = int((5 + workers / 2) / simulator_seconds)
     run(

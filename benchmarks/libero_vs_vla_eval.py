@@ -22,7 +22,8 @@ import numpy as np
 import psutil
 
 from benchmarks.reporting import print_figure, print_ratio
-from udvla_bench import Image, UsageError, evaluate, load_suite
+from udvla_bench import UsageError, evaluate, load_suite
+from udvla_bench.toolkit import Image
 from udvla_envs.libero.assets import find_assets
 from udvla_envs.libero.upstream import environment, package_folder
 

@@ -11,12 +11,14 @@ from torch import Tensor
 from transformers import LlamaForCausalLM
 
 from udvla_policies.udvla import masks
-from udvla_policies.udvla.description import MaskName, RecipeName
-from udvla_policies.udvla.layout import Ids, Layout
+from udvla_policies.udvla.layout import Ids, TokenLayout
+from udvla_policies.udvla.metadata import MaskName, RecipeName
 
 
 class PlainDecoder:
-    def __init__(self, model: LlamaForCausalLM, layout: Layout, mask: MaskName, recipe: RecipeName) -> None:
+    def __init__(
+        self, model: LlamaForCausalLM, layout: TokenLayout, mask: MaskName, recipe: RecipeName
+    ) -> None:
         self.model, self.layout, self.mask, self.recipe = model, layout, mask, recipe
         self.vocabulary = layout.vocabulary
 

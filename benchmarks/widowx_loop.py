@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from benchmarks.reporting import print_ratio
-from udvla_bench import Actions, Episode, Image, UsageError, run_isolated
+from udvla_bench import Actions, Episode, UsageError
+from udvla_bench.toolkit import Image, run_isolated
 from udvla_envs.simpler.backend import CAMERA
 from udvla_envs.simpler.suite import SimplerWidowX, WidowXOptions
 from udvla_envs.simpler.tasks import TASKS, BridgeTask

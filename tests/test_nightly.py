@@ -28,7 +28,7 @@ def test_the_sound_checkpoint_passes_and_damaged_weights_fail(tmp_path):
     assert make("nightly", "sound").returncode == 0
     assert 'failures="0"' in (tmp_path / "sound/gate.xml").read_text()
 
-    damaged = shutil.copytree(NANO_FOLDER, tmp_path / "damaged-weights")
+    damaged = shutil.copytree(NANO_FOLDER / "tabletop", tmp_path / "damaged-weights")
     weights = load_file(damaged / "model.safetensors")
     name = "model.layers.0.mlp.down_proj.weight"
     weights[name] = torch.randn(weights[name].shape, generator=torch.Generator().manual_seed(0))

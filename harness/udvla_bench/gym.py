@@ -1,8 +1,8 @@
-"""Every suite as a `gymnasium.Env`: `gymnasium.make("udvla_bench.gym:calvin")`."""
+"""Every suite as a `gymnasium.Env`: `gymnasium.make("udvla_bench.gym:NAME")`."""
 
 import string
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,16 +10,15 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from udvla_bench.entry_points import installed
-from udvla_bench.errors import unknown_name
-from udvla_bench.isolation.child import Child, ChildError
-from udvla_bench.plugins import load_suite
-from udvla_bench.running.acting import check_actions
+from udvla_bench.core.acting import check_actions
+from udvla_bench.core.entry_points import installed
+from udvla_bench.core.errors import unknown_name
+from udvla_bench.core.plugins import load_suite
+from udvla_bench.core.process import ChildProcess, ProcessError
+from udvla_bench.core.rollout import Rollout, make_episode
+from udvla_bench.core.selection import Selection, select_tasks
+from udvla_bench.core.suite import Actions, Episode, Image, Suite, Task
 from udvla_bench.running.cluster import ONE_THREAD
-from udvla_bench.running.planning import make_episode, make_plan, select_tasks
-from udvla_bench.running.rollout import Rollout
-from udvla_bench.running.settings import Selection
-from udvla_bench.suite import Actions, Episode, Image, Suite, Task
 
 _TIMEOUT_S = 600
 _MAX_INSTRUCTION = 512
@@ -52,7 +51,7 @@ class SuiteEnv(gymnasium.Env):
                 raise unknown_name("camera", camera, protocol.cameras)
         self._rendered_camera = next(iter(protocol.cameras)) if render_mode else None
         self._suite.prepare()
-        self._child: Child | None = None
+        self._child: ChildProcess | None = None
         self._frame: Image | None = None
         self._running = False
         self.render_mode = render_mode
@@ -75,7 +74,7 @@ class SuiteEnv(gymnasium.Env):
         super().reset(seed=seed)
         episode = self._choose_episode(options or {})
         if self._child is None:
-            self._child = Child(ONE_THREAD)
+            self._child = ChildProcess(ONE_THREAD)
             self._finalizer = weakref.finalize(self, self._child.close)
             drawn = [
                 name
@@ -83,14 +82,14 @@ class SuiteEnv(gymnasium.Env):
                 if name in (*self._cameras, self._rendered_camera)
             ]
             self._ask(self._child.build, partial(_Stepper, self._suite, drawn))
-        observation, _, _, _, info = self._advance("reset", episode)
+        observation, _, _, _, info = self._advance(_Stepper.reset, episode)
         return observation, info
 
     def step(self, action: Any) -> Step:
         if not self._running:
             raise gymnasium.error.ResetNeeded("No episode is under way. Call reset().")
-        (checked,) = check_actions([action], len(self._suite.protocol.action.low))
-        return self._advance("step", checked)
+        (checked,) = check_actions([action], self._suite.protocol.action.size)
+        return self._advance(_Stepper.step, checked)
 
     def render(self) -> Any:
         return self._frame
@@ -107,10 +106,10 @@ class SuiteEnv(gymnasium.Env):
         tasks = select_tasks(self._suite.tasks, [str(options["task"])] if "task" in options else None)
         task: Task = tasks[self.np_random.integers(len(tasks))]
         wanted = int(options.get("episode", self.np_random.integers(task.episodes)))
-        (episode_id,) = make_plan([task], Selection(episode_ids=(wanted,))).episodes[task.name]
+        (episode_id,) = Selection(episode_ids=(wanted,)).ids_of(task)
         return make_episode(task, episode_id)
 
-    def _advance(self, method: str, argument: object) -> Step:
+    def _advance(self, method: Callable[..., Step], argument: object) -> Step:
         assert self._child
         observation, reward, terminated, truncated, info = self._ask(self._child.call, method, argument)
         self._running = not (terminated or truncated)
@@ -122,7 +121,7 @@ class SuiteEnv(gymnasium.Env):
     def _ask(self, function: Any, *args: object) -> Any:
         try:
             return function(*args, timeout_s=_TIMEOUT_S)
-        except (ChildError, KeyboardInterrupt):
+        except (ProcessError, KeyboardInterrupt):
             self.close()  # Its next reply would answer this request. The next reset starts a new one.
             raise
 
@@ -143,7 +142,7 @@ class _Stepper:
         return self._report(self._rollout.score - before)
 
     def _report(self, reward: int) -> Step:
-        rollout, view = self._rollout, self._simulator.observe()
+        rollout, view = self._rollout, self._rollout.observe()
         observation = {**view.images, "state": view.state, "instruction": rollout.instruction}
         info = {"task": self._episode.task.name, "episode": self._episode.id, "score": rollout.score}
         solved = rollout.score == self._protocol.chain_length

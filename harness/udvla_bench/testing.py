@@ -2,17 +2,17 @@
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from udvla_bench.isolation.child import run_isolated
-from udvla_bench.plugins import PolicyLike, load_policy, load_suite
-from udvla_bench.policy import Chunk, Observation, Policy
-from udvla_bench.running.acting import call_policy, check_actions
-from udvla_bench.running.planning import make_episode
-from udvla_bench.running.rollout import Rollout
-from udvla_bench.suite import Actions, Episode, Protocol, Simulator, Suite, View
+from udvla_bench.core.acting import call_policy, check_actions, global_generators_kept
+from udvla_bench.core.plugins import PolicyLike, load_policy, load_suite
+from udvla_bench.core.policy import Chunk, Observation, Policy
+from udvla_bench.core.process import run_isolated
+from udvla_bench.core.rollout import Rollout, make_episode
+from udvla_bench.core.suite import Actions, Episode, Protocol, Simulator, Suite, View
 
 _STEPS = 4
 
@@ -30,9 +30,6 @@ def check_suite(name: str, options: Mapping[str, Any] | None = None, *, toleranc
     _require(
         all(task.group in protocol.step_limits for task in tasks), "each task's group needs a step limit"
     )
-    _require(
-        len(protocol.action.low) == len(protocol.action.high), "action.low and action.high differ in length"
-    )
     suite.prepare()
     first, again = run_isolated(_play_twice, suite, timeout_s=900)
     for view in (first, again):
@@ -46,7 +43,7 @@ def check_suite(name: str, options: Mapping[str, Any] | None = None, *, toleranc
 
 def check_policy(
     policy: PolicyLike,
-    suite: str = "tabletop",
+    suite: str,
     *,
     checkpoint: str | None = None,
     options: Mapping[str, Any] | None = None,
@@ -60,14 +57,12 @@ def check_policy(
     """
     protocol = load_suite(suite, suite_options).protocol
     loaded = load_policy(policy, protocol, checkpoint=checkpoint, options=options)
-    try:
+    with global_generators_kept(), closing(loaded):
         observations = [_made_up_observation(loaded, protocol, number) for number in range(3)]
         alone = [_act(loaded, protocol, [observation])[0] for observation in observations]
         repeated = [dataclasses.replace(each, rollout=each.rollout + 3) for each in reversed(observations)]
         size = loaded.max_batch
         batches = [_act(loaded, protocol, repeated[start : start + size]) for start in range(0, 3, size)]
-    finally:
-        loaded.close()
     for first, second in zip(
         reversed(alone), (actions for batch in batches for actions in batch), strict=True
     ):
@@ -92,13 +87,13 @@ def _play_twice(suite: Suite) -> tuple[View, View]:
     again = _play(simulator, suite.protocol, episode, watched=False)
     if suite.has_expert(task):
         Rollout(simulator, suite.protocol, episode)
-        check_actions(simulator.expert_action(), len(suite.protocol.action.low))
+        check_actions(simulator.expert_action(), suite.protocol.action.size)
     return first, again
 
 
 def _play(simulator: Simulator, protocol: Protocol, episode: Episode, watched: bool) -> View:
     space = protocol.action
-    actions = np.random.default_rng(episode.id).uniform(space.low, space.high, (_STEPS, len(space.low)))
+    actions = np.random.default_rng(episode.id).uniform(space.low, space.high, (_STEPS, space.size))
     rollout = Rollout(simulator, protocol, episode)
     _require(rollout.instruction and isinstance(rollout.instruction, str), "a subtask needs an instruction")
     for number, action in enumerate(actions.astype(np.float32), start=1):
@@ -120,7 +115,7 @@ def _check_view(view: View, protocol: Protocol) -> None:
 
 def _made_up_observation(policy: Policy, protocol: Protocol, number: int) -> Observation:
     rng = np.random.default_rng(number)
-    cameras = protocol.cameras if policy.needs.cameras is None else policy.needs.cameras
+    cameras = policy.needs.cameras_of(protocol)
     space = protocol.action
     return Observation(
         images={
@@ -137,7 +132,7 @@ def _made_up_observation(policy: Policy, protocol: Protocol, number: int) -> Obs
 
 def _act(policy: Policy, protocol: Protocol, observations: list[Observation]) -> list[Actions]:
     chunks: list[Chunk] = []
-    results = call_policy(policy, observations, len(protocol.action.low))
+    results = call_policy(policy, observations, protocol.action.size)
     for observation, result in zip(observations, results, strict=True):
         policy.end_rollout(observation.rollout)
         if isinstance(result, Exception):

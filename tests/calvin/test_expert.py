@@ -1,9 +1,9 @@
 import numpy as np
 
 from tests.calvin.checkouts import needs_checkout
-from udvla_bench import evaluate, load_suite, run_isolated
-from udvla_bench.running.planning import make_episode
-from udvla_bench.running.rollout import Rollout
+from udvla_bench import evaluate, load_suite
+from udvla_bench.core.rollout import Rollout, make_episode
+from udvla_bench.toolkit import run_isolated
 from udvla_envs.calvin.chains import load_chains
 from udvla_envs.calvin.tasks import TASKS
 

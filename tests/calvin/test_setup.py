@@ -7,7 +7,8 @@ import pytest
 
 from tests.calvin.checkouts import PINNED_ROOT, ROOT, needs_checkout, needs_pinned_checkout
 from tests.harness.support import cli
-from udvla_bench import UsageError, load_suite, run_isolated
+from udvla_bench import UsageError, load_suite
+from udvla_bench.toolkit import run_isolated
 from udvla_envs.calvin.checkout import KNOWN_COMMITS, find_checkout, identify_commit
 from udvla_envs.calvin.rendering import DEVICE_VARIABLE, choose_device
 

@@ -5,8 +5,9 @@ import psutil
 import pytest
 
 from tests.calvin.checkouts import ROOT, needs_checkout
-from udvla_bench import ChildError, evaluate, load_suite, run_isolated
-from udvla_bench.running.planning import make_episode
+from udvla_bench import evaluate, load_suite
+from udvla_bench.core.rollout import make_episode
+from udvla_bench.toolkit import ProcessError, run_isolated
 from udvla_envs.calvin.chains import load_chains
 from udvla_envs.calvin.starts import evaluation_start
 
@@ -93,7 +94,7 @@ def test_reloading_under_egl_neither_leaks_nor_changes_frames(egl_suite):
 
 def test_egl_is_placed_on_the_gpu_asked_for(egl_suite, monkeypatch):
     monkeypatch.setattr(egl_suite, "_egl_devices", {0: 0, 1: 31})
-    with pytest.raises(ChildError, match="Invalid render_device choice: 31"):
+    with pytest.raises(ProcessError, match="Invalid render_device choice: 31"):
         run_isolated(egl_suite.make_simulator, ["main"], 1)
 
 

@@ -8,7 +8,7 @@ import pytest
 from tests.harness.plugins import Blind
 from tests.remote.servers import our_server, peer, vla_eval_server
 from udvla_bench import Chunk
-from udvla_bench.entry_points import installed
+from udvla_bench.core.entry_points import installed
 from udvla_bench.testing import check_policy
 
 
@@ -31,7 +31,7 @@ def required_options(name, folder, servers):
 @pytest.mark.parametrize("name", installed("policy"))
 def test_the_policy_keeps_the_contract(name, tmp_path):
     with ExitStack() as servers:
-        check_policy(name, options=required_options(name, tmp_path, servers))
+        check_policy(name, "tabletop", options=required_options(name, tmp_path, servers))
 
 
 def test_the_check_catches_a_policy_that_shares_one_generator():
@@ -43,4 +43,4 @@ def test_the_check_catches_a_policy_that_shares_one_generator():
             return [Chunk(self.generator.random((2, 7))) for _ in observations]
 
     with pytest.raises(AssertionError, match="depend on the batch or on earlier episodes"):
-        check_policy(Sharing)
+        check_policy(Sharing, "tabletop")

@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 
 from tests.harness.plugins import HERE
 from udvla_bench import UsageError, load_suite
-from udvla_bench.entry_points import installed
+from udvla_bench.core.entry_points import installed
 from udvla_bench.testing import check_suite
 
 # The original SimplerEnv drifts by up to 1.5 mm with what its process ran before.

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from filelock import FileLock
 
-from udvla_bench import ChildError, Collection, UsageError, collect, load_suite, open_demonstrations
-from udvla_bench.demonstrations import collecting
-from udvla_bench.demonstrations.recorder import Recorder
-from udvla_bench.running.planning import make_episode
+from udvla_bench import Collection, UsageError, collect, load_suite, open_demonstrations
+from udvla_bench.core.rollout import make_episode
+from udvla_bench.data.demonstrations.stored import DEMONSTRATIONS_FOLDER
+from udvla_bench.toolkit import ProcessError
 
 WALK = f"{Path(__file__).with_name('toy.py')}:Walk"
 
@@ -25,31 +24,13 @@ def dates(folder):
     return {path.name: path.stat().st_mtime_ns for path in (folder / "episodes").iterdir()}
 
 
-class InProcess:
-    """Takes the place of the worker processes, where a test is not about them."""
-
-    def __init__(self, suite, recipe, *_):
-        self.recorder = Recorder(suite, recipe)
-
-    def record(self, episodes):
-        return (self.recorder.record(episode, path) for path, episode in episodes.items())
-
-    def close(self):
-        pass
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    monkeypatch.setattr(collecting, "Crew", InProcess)
-
-
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
     return collect(walk(), tmp_path_factory.mktemp("walk"), workers=2)
 
 
 @pytest.fixture
-def folder(reference, tmp_path, in_process):
+def folder(reference, tmp_path):
     return Path(shutil.copytree(reference.folder, tmp_path / "copy"))
 
 
@@ -74,12 +55,12 @@ def test_noise_is_never_a_label_and_spares_the_gripper(reference):
     assert (actions[:, 1] == 1).all()
 
 
-def test_worker_count_and_location_change_nothing(reference, tmp_path, in_process):
+def test_worker_count_and_location_change_nothing(reference, tmp_path):
     assert collect(walk(), tmp_path).fingerprint == reference.fingerprint
     assert collect(walk(first_episode=5), tmp_path).fingerprint != reference.fingerprint
 
 
-def test_a_stride_keeps_the_frames_that_windows_of_labels_need(reference, tmp_path, in_process):
+def test_a_stride_keeps_the_frames_that_windows_of_labels_need(reference, tmp_path):
     sparse = collect(walk(frame_stride=3, cameras="wrist"), tmp_path)
     assert sparse.cameras == {"wrist": (2, 2)}
     for few, full in zip(sparse.read(), reference.read(), strict=True):
@@ -91,12 +72,12 @@ def test_a_stride_keeps_the_frames_that_windows_of_labels_need(reference, tmp_pa
         np.testing.assert_array_equal(few.images["wrist"], full.images["wrist"][few.frame_steps])
 
 
-def test_overrun_adds_expert_steps_after_the_success(tmp_path, in_process):
+def test_overrun_adds_expert_steps_after_the_success(tmp_path):
     data = collect(walk(noise=0, overrun=4, episodes=1), tmp_path)
     assert [t.labelled.tolist() for t in data.read()] == [[True] * 14] * 2
 
 
-def test_failed_subtasks_are_left_out(tmp_path, in_process):
+def test_failed_subtasks_are_left_out(tmp_path):
     data = collect(walk(episodes=20, suite_options={"limit": 10}), tmp_path / "some")
     assert 0 < len(data) < 40
     assert all(t.states[-1, 0] - t.states[0, 0] > 4.999 for t in data.read())
@@ -113,31 +94,68 @@ def test_a_part_is_that_slice_of_the_whole(reference):
         reference.read(["wirst"])
 
 
-def test_a_finished_folder_is_not_touched(folder, reference, monkeypatch):
-    monkeypatch.setattr(collecting, "Crew", None)
+def test_a_finished_folder_is_not_touched(folder, reference):
+    before = dates(folder), (folder / "demonstrations.json").stat().st_mtime_ns
     assert collect(walk(), folder).fingerprint == reference.fingerprint
+    assert (dates(folder), (folder / "demonstrations.json").stat().st_mtime_ns) == before
 
 
-def test_more_episodes_extend_and_fewer_delete_nothing(folder):
+def test_more_episodes_extend_and_fewer_shrink_nothing(folder, tmp_path):
     before = dates(folder)
     assert len(collect(walk(episodes=7), folder)) == 14
     assert len(collect(walk(episodes=2), folder)) == 4
-    assert len(dates(folder)) == 7
+    assert open_demonstrations(folder).fingerprint == collect(walk(episodes=7), tmp_path / "new").fingerprint
     assert before.items() <= dates(folder).items()
 
 
 def test_other_settings_are_refused_unless_replacing(folder):
-    with pytest.raises(UsageError, match="another cameras, noise"):
-        collect(walk(noise=0, cameras="main"), folder)
+    with pytest.raises(UsageError, match=r"cameras .*; noise \(0.3 -> 0.0\)"):
+        collect(walk(noise=0, cameras="main"), folder, resume_anyway=True)
     assert len(open_demonstrations(folder)) == 10
     assert all(t.labelled.all() for t in collect(walk(noise=0), folder, replace=True).read())
+    assert not (folder / "superseded").exists()
 
 
-def test_a_crash_keeps_finished_episodes_and_resumes_to_the_same_data(reference, tmp_path, monkeypatch):
+def test_a_replacement_that_fails_loses_nothing(folder, reference):
+    with pytest.raises(UsageError, match="solved no subtask"):
+        collect(walk(noise=0, suite_options={"limit": 9}), folder, replace=True)
+    (kept,) = (folder / "superseded").iterdir()
+    assert open_demonstrations(kept).fingerprint == reference.fingerprint
+
+
+def test_a_suite_option_outside_the_protocol_cannot_relabel_old_episodes(folder):
+    with pytest.raises(UsageError, match=r"suite_options.crash_flag"):
+        collect(walk(suite_options={"crash_flag": "none"}, split="other"), folder)
+    assert open_demonstrations(folder).split == "toy.py:Walk expert"
+
+
+def test_a_split_is_corrected_without_recording_and_then_stays(folder):
+    before = dates(folder)
+    assert collect(walk(split="A->B"), folder).split == collect(walk(), folder).split == "A->B"
+    assert dates(folder) == before
+
+
+def test_an_expert_that_changed_unseen_is_caught_by_recording_again(folder, monkeypatch):
+    monkeypatch.setenv("WALK_SPEED", "0.4")
+    with pytest.raises(UsageError, match="is not what the expert records now"):
+        collect(walk(episodes=6), folder)
+    assert len(collect(walk(episodes=6), folder, resume_anyway=True)) == 12
+    assert "continued after a change" in (folder / "demonstrations.json").read_text()
+
+
+def test_a_strangers_folder_is_refused(tmp_path):
+    (tmp_path / "episodes").mkdir()
+    (mine := tmp_path / "episodes" / "mine.npz").write_text("mine")
+    with pytest.raises(UsageError, match="holds other things"):
+        collect(walk(), tmp_path, replace=True)
+    assert list(tmp_path.rglob("*")) == [mine.parent, mine]
+
+
+def test_a_crash_keeps_finished_episodes_and_resumes_to_the_same_data(reference, tmp_path):
     flag, out = tmp_path / "flag", tmp_path / "out"
     flag.touch()
     settings = walk(suite_options={"crash_flag": str(flag)})
-    with pytest.raises(ChildError, match="episode 2: the process exited with 9"):
+    with pytest.raises(ProcessError, match="episode 2: the process exited with 9"):
         collect(settings, out, workers=1)
     with pytest.raises(UsageError, match="unfinished"):
         open_demonstrations(out)
@@ -145,7 +163,6 @@ def test_a_crash_keeps_finished_episodes_and_resumes_to_the_same_data(reference,
     kept = first.stat().st_mtime_ns
     second.write_bytes(second.read_bytes()[:100])
     flag.unlink()
-    monkeypatch.setattr(collecting, "Crew", InProcess)
     assert collect(settings, out).fingerprint == reference.fingerprint
     assert first.stat().st_mtime_ns == kept
 
@@ -166,9 +183,9 @@ def test_a_missing_or_damaged_file_is_named_and_recorded_again(folder, reference
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
-        (lambda text: text[:50], "demonstrations.json is damaged"),
-        (lambda text: text.replace('"name": "walk', '"name": "../walk'), "demonstrations.json is damaged"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "Upgrade"),
+        (lambda text: text[:50], "Cannot read .*demonstrations.json"),
+        (lambda text: text.replace('"name": "walk', '"name": "../walk'), "Cannot read .*demonstrations.json"),
     ],
 )
 def test_a_newer_or_damaged_manifest_is_refused(folder, edit, message):
@@ -179,7 +196,7 @@ def test_a_newer_or_damaged_manifest_is_refused(folder, edit, message):
 
 
 def test_two_collections_cannot_share_a_folder(folder):
-    with FileLock(folder / ".lock"), pytest.raises(UsageError, match="Another process"):
+    with DEMONSTRATIONS_FOLDER.claim(folder), pytest.raises(UsageError, match="Another process"):
         collect(walk(episodes=6), folder)
 
 

@@ -55,7 +55,7 @@ class Walker(Simulator):
         return Subtask(f"leg{index}", f"walk «{index}»")
 
     def expert_action(self):
-        return np.array([0.5, 1], dtype=np.float32)
+        return np.array([float(os.environ.get("WALK_SPEED", 0.5)), 1], dtype=np.float32)
 
     def step(self, action, observed):
         self.x += float(action[0])

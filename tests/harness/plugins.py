@@ -99,6 +99,9 @@ class Spy(Simulator):
     def expert_action(self):
         return self.inner.expert_action()
 
+    def diverged(self):
+        return self.inner.diverged()
+
     def metrics(self):
         """A digest of the path taken, so that equal records mean equal trajectories."""
         return {"last_state": float(self.view.state.sum()), "undefined": float("nan")}
@@ -155,6 +158,8 @@ class Blind(Policy):
 
 class GlobalRandom(Blind):
     """Draws from the global generators, as most research code does."""
+
+    interleaves = True
 
     def act(self, observations):
         return [Chunk(np.random.uniform(-1, 1, (7, 7)) * random.random()) for _ in observations]

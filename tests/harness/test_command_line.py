@@ -5,7 +5,8 @@ import pytest
 
 from tests.harness.plugins import HERE, Blind
 from tests.harness.support import SPIED, cli, run
-from udvla_bench import Needs, UsageError, parse_assignments
+from udvla_bench import Needs, UsageError
+from udvla_bench.toolkit import parse_assignments
 
 
 def test_run_prints_the_table_and_nothing_else_on_stdout(tmp_path):
@@ -58,7 +59,12 @@ class NeedsJoints(Blind):
         ({"episode_ids": "1,x"}, "valid integer"),
         ({"workers": 10**6}, "workers"),
         ({"gpus": 99}, "more GPUs than"),
-        ({"epsiodes": 1}, "Did you mean 'episodes'"),
+        ({"label": "caf\udce9"}, "label"),
+        ({"split": "a\x1b[2J"}, "split: it must be one line"),
+        ({"policy_timeout_s": float("nan")}, "policy_timeout_s"),
+        ({"policy_wrappers": ["exectue,first=1"]}, "Did you mean 'execute'"),
+        ({"policy_wrappers": ["execute,frist=1"]}, "Did you mean 'first'"),
+        ({"suite_wrappers": [f"{HERE}:Blind"]}, "is not a suite wrapper"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(tmp_path, settings, message):

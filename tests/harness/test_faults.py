@@ -7,13 +7,14 @@ import pytest
 
 from tests.harness.plugins import HERE
 from tests.harness.support import NOISY, PROGRAM, SPIED, cli, events, is_gone, lines, run, wait_until
-from udvla_bench import IncompleteRun, check_actions
-from udvla_bench.running.scheduler import FAILURES_IN_A_ROW
+from udvla_bench import IncompleteRun
+from udvla_bench.running.backlog import FAILURES_IN_A_ROW
+from udvla_bench.toolkit import check_actions
 
 
 @pytest.fixture
-def faults(tmp_path, monkeypatch):
-    (folder := tmp_path / "faults").mkdir()
+def faults(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("faults")
     monkeypatch.setenv("FAULTS_DIR", str(folder))
     return folder
 
@@ -87,7 +88,7 @@ def test_a_signal_stops_the_run_and_even_a_hung_worker(tmp_path, faults, sent):
     finally:
         if parent.poll() is None:
             parent.kill()
-    assert len(workers) == 2
+    assert len(workers) == 3, "two simulators and the policy"
     wait_until(lambda: all(map(is_gone, workers)), timeout_s=10)
     assert lines(tmp_path)[: len(finished)] == finished
     if sent != signal.SIGKILL:

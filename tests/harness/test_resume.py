@@ -97,12 +97,14 @@ def test_the_default_folder_is_reused_only_when_that_is_safe(tmp_path):
     with_fingerprint = f"{HERE}:Placed"
     first = folder_of(with_fingerprint, 2)
     assert folder_of(with_fingerprint, 2) == folder_of(with_fingerprint, 3) == first
-    assert folder_of(with_fingerprint, 1) != first, "a smaller request gets its own table"
+    assert folder_of(with_fingerprint, 1) == first
+    assert load_run(first).header.plan.size == 3
 
     finished = folder_of(NOISY, 1)
     assert folder_of(NOISY, 1) != finished, "unknown weights may have changed since"
-    (finished / "episodes.jsonl").write_text("")
-    assert folder_of(NOISY, 1) == finished
+    newest = folder_of(NOISY, 1)
+    (newest / "episodes.jsonl").write_text("")
+    assert folder_of(NOISY, 1) == newest
 
     def in_memory(observation):
         return np.zeros((48, 7))
@@ -114,7 +116,11 @@ def test_the_default_folder_is_reused_only_when_that_is_safe(tmp_path):
 
 @pytest.mark.parametrize(
     ("field", "value", "problem"),
-    [("score", 6, "score must be 0 to 5"), ("episode", 99, "not planned"), ("status", "won", "status")],
+    [
+        ("score", 6, "score must be 0 to 5"),
+        ("episode", 9999, "has no chain episode 9999"),
+        ("status", "won", "status"),
+    ],
 )
 def test_a_damaged_line_is_named(folder, field, value, problem):
     records = lines(folder)
@@ -126,6 +132,6 @@ def test_a_damaged_line_is_named(folder, field, value, problem):
 
 def test_a_newer_format_is_refused(folder):
     header = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps({**header, "format_version": 2}))
+    (folder / "run.json").write_text(json.dumps({**header, "format_version": 3}))
     with pytest.raises(UsageError, match="Upgrade udvla-bench"):
         load_run(folder)

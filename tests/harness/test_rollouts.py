@@ -1,6 +1,5 @@
 import itertools
-import threading
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import imageio.v2 as imageio
@@ -8,10 +7,13 @@ import numpy as np
 import pytest
 
 from tests.harness.plugins import HERE, Blind, NoisyExpert
-from tests.harness.support import events, results, run
+from tests.harness.support import events, results, run, wait_until
 from udvla_bench import Chunk, Needs, Observation, load_suite
-from udvla_bench.running.planning import make_episode
-from udvla_bench.running.replica import PolicyError, PolicyHolder, Replica, ThisProcess, wait_for
+from udvla_bench.core.plugins import PolicyRequest
+from udvla_bench.core.rollout import make_episode
+from udvla_bench.running.policy_host import PolicyHost, ThisProcess
+from udvla_bench.running.pool import CallingThread
+from udvla_bench.running.replica import Replica
 
 
 def test_frames_are_drawn_only_when_seen_and_only_from_the_cameras_used(tmp_path):
@@ -71,6 +73,7 @@ def test_a_policy_may_see_every_step_and_keep_state_for_each_episode(tmp_path):
 
     class Watchful(Blind):
         needs = Needs(cameras=("wrist",), every_step=True)
+        interleaves = True
 
         def act(self, observations):
             (now,) = observations
@@ -82,7 +85,7 @@ def test_a_policy_may_see_every_step_and_keep_state_for_each_episode(tmp_path):
             ended.append(rollout)
 
     run(tmp_path, Watchful, episodes=2, workers=2)
-    assert sorted(ended) == sorted(seen) == [0, 1]
+    assert sorted(ended) == sorted(seen) and len(seen) == 2
     assert all(np.all(np.diff(path[:10]) > 0) for path in seen.values())
 
 
@@ -110,31 +113,28 @@ def test_repeats_change_the_policy_seed_and_not_the_start(tmp_path):
     assert len({image for _, image in starts}) == 1
 
 
-def test_waiting_requests_form_one_batch_whose_bad_observation_fails_alone():
-    batches, release = [], threading.Event()
+def test_waiting_requests_form_one_batch_and_a_retry_is_asked_alone():
+    batches = []
 
-    class Picky(Blind):
+    class Batching(Blind):
         max_batch = 8
 
         def act(self, observations):
-            batches.append(len(observations))
-            if any(observation.episode == 1 for observation in observations):
-                raise ValueError("episode 1 is unreadable")
+            batches.append([observation.episode for observation in observations])
             return super().act(observations)
 
-        def end_rollout(self, rollout):
-            release.wait()
-
-    with closing(Replica(ThisProcess())) as replica:
-        replica.build(partial(PolicyHolder, Picky, None, {}))
-        replica.batch_size = wait_for(replica.call("load", load_suite("tabletop").protocol, None)).max_batch
-        replica.call("end_rollout", 0)
-        replies = [replica.ask(Observation({}, "", np.zeros(5), episode=number)) for number in range(3)]
-        release.set()
-        assert wait_for(replies[0]).chunk.actions.shape == wait_for(replies[2]).chunk.actions.shape == (48, 7)
-        with pytest.raises(PolicyError, match="episode 1 is unreadable"):
-            wait_for(replies[1])
-    assert batches == [3, 1, 1, 1]
+    process, thread, protocol = ThisProcess(), CallingThread(), load_suite("tabletop").protocol
+    process.build(partial(PolicyHost, PolicyRequest(Batching)))
+    process.call(PolicyHost.check, protocol, None)
+    replica = Replica(process, None, thread, timeout_s=60)
+    replica.batch_size = process.call(PolicyHost.load, protocol, None).max_batch
+    with ThreadPoolExecutor(5) as workers:
+        for number in range(5):
+            workers.submit(replica.ask, Observation({}, "", np.zeros(5), episode=number), alone=number == 3)
+            wait_until(lambda: len(replica._waiting) > number)  # noqa: B023
+        while thread.work(0.5):
+            pass
+    assert batches == [[0, 1, 2], [3], [4]]
 
 
 def test_workers_stay_on_one_task_while_it_has_episodes(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness.plugins import HERE
 from tests.harness.support import events, lines, results, run, wait_until
-from udvla_bench import machine
+from udvla_bench.core import machine
 from udvla_bench.running.cluster import workers_that_fit
 from udvla_envs.tabletop.suite import Tabletop
 

@@ -3,8 +3,10 @@ import pytest
 from tests.harness.plugins import HERE
 from tests.harness.support import NOISY, cli, lines
 from udvla_bench import UsageError, load_run
-from udvla_bench.study.file import read_study
-from udvla_bench.study.runner import StudyRunner
+from udvla_bench.running.resources import Resources
+from udvla_bench.running.settings import Placement, Reuse
+from udvla_bench.studies.file import read_study
+from udvla_bench.studies.runner import StudyRunner
 
 STUDY = f"""
 seeds = [0, 1]
@@ -48,7 +50,8 @@ def test_a_study_runs_once_names_what_rows_need_and_redoes_only_what_changed(tmp
 
     (tmp_path / "weights").write_text("two")
     assert "the checkpoint's content" in study().stderr
-    assert [lines(folder) for folder in sorted((tmp_path / "runs/s/superseded").iterdir())] == first
+    kept = [lines(folder) for folder in sorted((tmp_path / "runs/s/superseded").iterdir())]
+    assert kept == [first[0], first[0], first[1], first[1]], "each run, and its copy in results/"
     assert [len(lines(folder)) for folder in folders] == [2, 2]
 
 
@@ -83,7 +86,8 @@ def test_a_study_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         ('"noisy"', "“noisy”", r"not valid TOML: .*line 10"),
         ('"absent"', '"noisy"', "policy label 'noisy' appears 2 times"),
         ('"causal"}', '"hybrid"}', "the row .* appears 2 times"),
-        ('"causal"}', '"casual"}', "Did you mean 'causal'"),
+        ("seeds = [0, 1]", "tables = 'absent.toml'", "Cannot read .*absent.toml"),
+        ('checkpoint = "weights"', 'wrappers = ["execute"]', "first: Field required"),
         ('"tabletop"', '"table"', "Did you mean 'tabletop'"),
         ("episodes = 2", "episodes = 2000", "has 1000 episodes"),
         ('checkpoint = "weights"', 'variant = "big"', "variant 'big'"),
@@ -93,5 +97,5 @@ def test_a_study_file_reads_the_same_however_it_was_saved(tmp_path, saved):
 def test_a_mistake_in_the_file_is_named_before_any_work(tmp_path, old, new, message):
     (tmp_path / "s.toml").write_text(STUDY.replace(old, new))
     with pytest.raises(UsageError, match=message):
-        StudyRunner(read_study(tmp_path / "s.toml"), tmp_path / "out", {})
+        StudyRunner(read_study(tmp_path / "s.toml"), tmp_path / "out", Resources(Placement()), Reuse())
     assert not (tmp_path / "out").exists()

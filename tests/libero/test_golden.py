@@ -8,7 +8,8 @@ import pytest
 
 from tests.golden import GOLDEN_DIR, golden_cases
 from tests.libero.support import axis_angle, episode_of, fixture_poses, needs_libero, physics_state, prepared
-from udvla_bench import Simulator, Task, evaluate, load_suite, run_isolated
+from udvla_bench import Simulator, Task, evaluate, load_suite
+from udvla_bench.toolkit import run_isolated
 from udvla_envs.libero.assets import checksums, find_assets
 from udvla_envs.libero.catalog import STEP_LIMITS, instruction_of
 from udvla_envs.libero.options import LiberoOptions
@@ -142,7 +143,7 @@ def test_tasks_instructions_and_limits_are_upstreams(path):
     for group, expected in json.loads(path.read_text()).items():
         suite = load_suite(group)
         assert suite.protocol.step_limits == {group: expected["max_steps"]}
-        assert [(task.id, task.name, instruction_of(task), task.episodes) for task in suite.tasks] == [
+        assert [(task.id, task.name, instruction_of(task.name), task.episodes) for task in suite.tasks] == [
             (task["task_id"], task["name"], task["instruction"], task["init_states_shape"][0])
             for task in expected["tasks"]
         ]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.libero.support import BOTH_CAMERAS, axis_angle, episode_of, needs_libero, physics_state
-from udvla_bench import load_suite, run_isolated
+from udvla_bench import load_suite
+from udvla_bench.toolkit import run_isolated
 from udvla_envs.libero.assets import find_assets
 from udvla_envs.libero.task_files import definition_path, starts_path
 

@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from tests.libero.support import BOTH_CAMERAS, episode_of, needs_libero, physics_state, prepared
-from udvla_bench import Episode, load_run, run_isolated
+from udvla_bench import Episode, load_run
+from udvla_bench.toolkit import run_isolated
 from udvla_envs.libero.assets import find_assets
 from udvla_envs.libero.task_files import read_starts, starts_path
 

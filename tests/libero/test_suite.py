@@ -132,7 +132,7 @@ def test_an_unreachable_hub_is_named_with_the_way_around_it(monkeypatch, tmp_pat
 class TestPreparing:
     def test_another_mujoco_is_refused_unless_asked_for_and_then_marked(self, install):
         install("mujoco", "3.8.1")
-        with pytest.raises(UsageError, match=r"pip install mujoco==3.3.2, or add -S mujoco=3.8.1"):
+        with pytest.raises(UsageError, match=r"Add -S mujoco=3.8.1, or run: pip install mujoco==3.3.2"):
             load_suite("libero_goal").prepare()
         installation = load_suite("libero_goal", {"mujoco": "3.8.1"}).prepare()
         assert (installation.versions["mujoco"], installation.caveats) == ("3.8.1", ("mujoco=3.8.1",))

@@ -12,7 +12,7 @@ import pytest
 from websockets.asyncio.server import serve
 
 from udvla_bench import Observation, load_policy, load_suite
-from udvla_policies.remote.transport import LoopThread
+from udvla_bench.running.serving.transport import LoopThread
 
 PROGRAM = str(Path(sys.executable).with_name("udvla-bench"))
 

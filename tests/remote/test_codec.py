@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.remote.servers import peer
-from udvla_policies.remote import codec
-from udvla_policies.remote.codec import OPENPI, VLA_EVAL, BadMessage
-from udvla_policies.remote.images import fit_image
+from udvla_bench.core.images import fit_image
+from udvla_bench.running.serving import codec
+from udvla_bench.running.serving.codec import OPENPI, BadMessage
+from udvla_policies.remote.codec import VLA_EVAL
 
 ARRAYS = {
     "turned": np.arange(24, dtype=np.uint8).reshape(2, 4, 3)[::-1, ::-1],

@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 
 from tests.remote.servers import PROGRAM, connected, observe, our_server, peer, scripted
 from udvla_bench import UsageError, evaluate
-from udvla_policies.remote.codec import MAX_FRAME_BYTES, OPENPI
+from udvla_bench.running.serving.codec import MAX_FRAME_BYTES, OPENPI
 
 POLICIES = Path(__file__).with_name("served.py")
 MIRROR = ("--suite", "libero", "--policy", f"{POLICIES}:Mirror")

@@ -5,9 +5,9 @@ from datetime import datetime, timezone
 
 import numpy as np
 
-from udvla_bench.records.run import load_run
-from udvla_bench.records.schema import Hardware, Plan, PolicyRecord, RunHeader, SuiteRecord
-from udvla_bench.suite import ActionSpace, Protocol, Task
+from udvla_bench.analysis.run import load_run
+from udvla_bench.core.suite import ActionSpace, Protocol, Task
+from udvla_bench.records.schema import Hardware, Header, Plan, PolicyRecord, RunHeader, SuiteRecord
 
 AWKWARD = "a_b & 50% <b>|=1+1"
 LAPTOP = Hardware(cpu="Test CPU", cores=2)
@@ -119,8 +119,8 @@ def mean_length(success):
 
 def speed_run(folder, milliseconds, *, device="Test GPU", **rest):
     """What `speed` leaves: no episodes, and calls of 80 tokens a chunk timed at batch size 1."""
-    header = chain_run(folder, [0], **rest).header.model_copy(update={"plan": Plan(episodes={})})
-    (folder / "run.json").write_text(header.model_dump_json())
+    header = chain_run(folder, [0], **rest).header
+    (folder / "run.json").write_text(header.model_dump_json(include=set(Header.model_fields)))
     (folder / "episodes.jsonl").unlink()
     batch = {
         "batch_size": 1,

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from tests.reports.runs import AWKWARD, ERROR, chain_run, libero_run, rows_of, speed_run, timed, widowx_run
-from udvla_bench.gate.judging import gate_runs
 from udvla_bench.records.schema import Hardware
-from udvla_bench.tables.comparison import compare_runs
+from udvla_bench.reporting.tables.comparison import compare_runs
+from udvla_bench.reporting.verdict import gate_runs
 
 
 def losing(count, size=100):
@@ -154,3 +154,9 @@ def test_trees_of_runs_are_paired_by_path_and_nothing_goes_missing(tmp_path, cli
     missing, unrecorded = cli("gate", "new", "--baseline", "old"), cli("gate", "old", "--baseline", "new")
     assert missing.code == 3 and "No run matches the baseline old/c/seed0" in missing.out
     assert unrecorded.code == 2 and "copy it to new/c/seed0" in unrecorded.err
+
+
+def test_the_gate_never_passes_a_run_that_lacks_its_baselines_episodes(tmp_path):
+    baseline, few = chain_run(tmp_path / "a", losing(0)), chain_run(tmp_path / "b", [0] * 3, whole=100)
+    verdict = gate_runs([(few, baseline)])
+    assert verdict.exit_code == 3 and "lacks 97" in verdict.checks[0].finding

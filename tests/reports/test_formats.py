@@ -11,14 +11,14 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from tests.reports.runs import AWKWARD, ERROR, chain_run, libero_run, timed, widowx_run
-from udvla_bench.leaderboard.boards import board_table, make_boards
-from udvla_bench.published.loading import load_quotes
-from udvla_bench.tables.ablations import Measured, ablation_table
-from udvla_bench.tables.comparison import compare_runs
-from udvla_bench.tables.formats.terminal import print_to_terminal
-from udvla_bench.tables.model import Column, Figure, Row, Table
-from udvla_bench.tables.render import render_tables
-from udvla_bench.tables.report import report_tables
+from udvla_bench.reporting.formats.terminal import print_to_terminal
+from udvla_bench.reporting.leaderboard.boards import board_table, make_boards
+from udvla_bench.reporting.published.loading import load_quotes
+from udvla_bench.reporting.render import render_tables
+from udvla_bench.reporting.report import report_tables
+from udvla_bench.reporting.table import Column, Figure, Row, Table
+from udvla_bench.reporting.tables.ablations import Ablation, Measured, ablation_table
+from udvla_bench.reporting.tables.comparison import compare_runs
 
 NAMES = [
     AWKWARD, "=cmd|' /C calc'!A0", "-1+2", "@sum", "[x](y) ![z](w)", "*a* _b_ `c` ~~d~~",
@@ -126,7 +126,11 @@ def test_every_kind_of_table_compiles_with_pdflatex(tmp_path, table, packages):
     ]
     runs.append(libero_run(tmp_path / "l", {"libero_90" + "_long_name" * 8: np.ones((90, 2), int)}))
     tables = [table, *report_tables(runs), *compare_runs(best, other).tables()]
-    tables.append(ablation_table("decoding", {"autoregressive": Measured([other]), "jd3p": Measured([best])}))
+    tables.append(
+        ablation_table(
+            "decoding", Ablation(speed=True), {"autoregressive": Measured([other]), "jd3p": Measured([best])}
+        )
+    )
     tables += [board_table(board) for board in make_boards([], load_quotes())]
     latex = render_tables(tables, "latex")
     assert r"1fil\relax libero" in latex  # Without it, TeX takes the name's first letter for "fill".

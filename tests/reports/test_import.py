@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from tests.reports.runs import AWKWARD, rows_of, write_run
-from udvla_bench import UsageError, load_suite
-from udvla_bench.tables.comparison import compare_runs
-from udvla_bench.tables.report import report_tables
-from udvla_bench.trials.importing import import_trials
+from udvla_bench import UsageError, load_run, load_suite
+from udvla_bench.data.trials.importing import import_trials
+from udvla_bench.reporting.report import report_tables
+from udvla_bench.reporting.tables.comparison import compare_runs
 
 CLEAN = """\
 setting,task,trial,success
@@ -21,7 +21,7 @@ unseen,stack bowls,2,1
 def imported(folder, text, **options):
     folder.mkdir(exist_ok=True)
     (folder / "trials.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return import_trials(folder / "trials.csv", folder / "run", **options)
+    return [load_run(run) for run in import_trials(folder / "trials.csv", folder / "run", **options)]
 
 
 def test_seen_and_unseen_trials_get_the_usual_table(tmp_path):
@@ -71,7 +71,7 @@ def test_files_as_people_save_them_give_the_clean_result(tmp_path, text):
         ("task,score\na,3", "--chain-length"),
         ("name,ok\na,1", "no header row names the columns 'task' and 'success'"),
         ("task,success\n", "no trials"),
-        (CLEAN.encode("utf-16"), "CSV UTF-8"),
+        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
     ],
 )
 def test_a_bad_file_is_named_with_its_line_and_writes_nothing(tmp_path, text, message):
@@ -107,6 +107,20 @@ def test_another_harnesss_chains_pair_with_our_own(tmp_path):
     suite = load_suite("tabletop")
     ours = write_run(tmp_path / "ours", suite.protocol, suite.tasks, {"chain": np.array([5, 5, 5])})
     [theirs] = imported(tmp_path / "a", "episode,score\n2,3\n0,5\n", suite="tabletop")
-    assert compare_runs(ours, theirs).matchups[0].pairing.flips == [("chain", 2, 5, 3)]
+    assert compare_runs(ours, theirs).pairs[0].pairing.flips == [("chain", 2, 5, 3)]
     with pytest.raises(UsageError, match="line 2: episodes of chain run from 0 to 999"):
         imported(tmp_path / "b", "episode,score\n1000,3\n", suite="tabletop")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "task,success,status\na,1,ok\na,0,timeout\n",
+        "task,success,status\na,1,completed\na,0,failed\n",
+        "task,success,failure_reason\na,1,\na,False,exception\n",
+        "task,success,Crashed\na,1,no\na,0,yes\n",
+    ],
+)
+def test_a_crashed_trial_is_never_scored_whatever_word_marks_it(tmp_path, text):
+    (run,) = imported(tmp_path, text, notify=print)
+    assert [record.status for record in run.records] == ["scored", "error"]

@@ -6,8 +6,13 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from tests.reports.runs import draw_chains, mean_length
-from udvla_bench.stats.intervals import difference_interval, mean_interval, running_interval, wilson_interval
-from udvla_bench.stats.training_seeds import seeded_difference, seeded_mean
+from udvla_bench.analysis.intervals import (
+    difference_interval,
+    mean_interval,
+    running_interval,
+    wilson_interval,
+)
+from udvla_bench.analysis.training_seeds import seeded_difference, seeded_mean
 
 TRIALS = 4000
 
@@ -66,10 +71,20 @@ def test_means_over_tasks_cover(tasks, episodes, repeats, rate, spread):
     assert 0.93 <= coverage(difference_interval(changes, weights), -0.05 * rates.mean()) <= 0.97
 
 
-def test_tasks_of_unequal_size_cover():
-    rng, rates, sizes = np.random.default_rng(0), [0.5, 0.9, 0.3], [15, 200, 40]
-    tasks = [draw_task(rng, rate, size, 1) for rate, size in zip(rates, sizes, strict=True)]
-    assert 0.93 <= coverage(mean_interval(tasks, [1 / 3] * 3), np.mean(rates)) <= 0.97
+@pytest.mark.parametrize(
+    "sizes", [(3, 100, 100), (5, 50, 50), (5, 20, 20, 20), (1, 50, 50), (2, 2, 200), (15, 200, 40), (4, 40)]
+)
+@pytest.mark.parametrize(("first", "others"), [(0.7, 0.9), (0.5, 0.95), (0.2, 0.05), (0.5, 0.5), (0.9, 0.5)])
+def test_tasks_of_unequal_size_cover(sizes, first, others):
+    rng, weights = np.random.default_rng(0), [1 / len(sizes)] * len(sizes)
+    rates = [first] + [others] * (len(sizes) - 1)
+    before = [draw_task(rng, rate, size, 1) for rate, size in zip(rates, sizes, strict=True)]
+    after = [
+        draw_task(rng, rate, size, 1) for rate, size in zip([0.6 * first, *rates[1:]], sizes, strict=True)
+    ]
+    changes = [new - old for old, new in zip(before, after, strict=True)]
+    assert coverage(mean_interval(before, weights), np.mean(rates)) >= 0.93
+    assert coverage(difference_interval(changes, weights), -0.4 * first / len(sizes)) >= 0.93
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
@@ -81,11 +96,7 @@ def test_one_episode_a_task_errs_on_the_wide_side(rate):
 @pytest.mark.parametrize("score", [0, 3, 5])
 def test_equal_scores_leave_room_for_what_was_not_seen(score):
     widths = [np.ptp(running_interval([score] * chains, 5)) for chains in (1, 10, 1000)]
-    assert widths[0] > 3.5 and widths[1] > 1.3 and 0.015 < widths[2] < 0.025
-
-
-def test_no_scores_say_nothing():
-    assert running_interval([], 5) == (0, 0, 5)
+    assert widths[0] > 0.7 and widths[1] > 0.26 and 0.003 < widths[2] < 0.005
 
 
 def test_runs_that_agree_everywhere_may_still_differ():

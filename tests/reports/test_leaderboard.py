@@ -6,9 +6,9 @@ import pytest
 import tomli
 
 from tests.reports.runs import ERROR, chain_run, libero_run, rows_of, widowx_run
-from udvla_bench.leaderboard.boards import board_table, make_boards
-from udvla_bench.published.loading import load_quotes
-from udvla_bench.tables.entries import gather_cohorts
+from udvla_bench.analysis.run_sets import gather_cohorts
+from udvla_bench.reporting.leaderboard.boards import board_table, make_boards
+from udvla_bench.reporting.published.loading import load_quotes
 
 OWN_FIGURES = """
 [sources.ours]

@@ -16,8 +16,8 @@ from tests.reports.runs import (
     timed,
     widowx_run,
 )
-from udvla_bench.tables.model import Figure
-from udvla_bench.tables.report import report_tables
+from udvla_bench.reporting.report import report_tables
+from udvla_bench.reporting.table import Figure
 
 
 def suite_scores(successes):
@@ -150,8 +150,12 @@ def test_a_folder_of_runs_and_timings_is_reported_whole(tmp_path, cli):
     ("file", "damage", "message"),
     [
         ("episodes.jsonl", lambda text: text.replace('"score": 1', '"score": "'), "episodes.jsonl, line 2"),
-        ("run.json", lambda text: text.replace('"format_version":1', '"format_version":99'), "Upgrade"),
-        ("run.json", lambda text: text.replace('{"chain":[', '{"other":['), "run.json is damaged"),
+        ("run.json", lambda text: text.replace('"format_version":2', '"format_version":99'), "Upgrade"),
+        (
+            "run.json",
+            lambda text: text.replace('{"chain":[', '{"other":['),
+            "run.json: its plan does not fit",
+        ),
     ],
 )
 def test_a_damaged_run_is_named(tmp_path, cli, file, damage, message):
@@ -171,9 +175,16 @@ def test_bad_arguments_are_named_and_cost_nothing(tmp_path, cli):
 
 def test_a_report_loads_no_heavy_library(tmp_path):
     chain_run(tmp_path / "a", [5, 0])
-    script = (
-        "import sys; from udvla_bench import load_run; from udvla_bench.tables.report import render_report;"
-        "render_report([load_run('a')], 'markdown');"
-        "print({'torch', 'pandas', 'matplotlib', 'scipy', 'jinja2'} & set(sys.modules))"
-    )
+    script = """
+import sys
+from udvla_bench import load_run, render_report
+render_report([load_run("a")], "markdown")
+print({"torch", "pandas", "matplotlib", "scipy", "jinja2"} & set(sys.modules))
+"""
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_policies_whose_files_only_share_a_name_are_not_joined(tmp_path):
+    first, second = (libero_suites(tmp_path / name, [5, 5], label="test", origin=name) for name in "ab")
+    assert len(report_tables([first[0], first[1]])[0].rows) == 1
+    assert len(report_tables([first[0], second[1]])[0].rows) == 2

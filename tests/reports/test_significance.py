@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 from tests.reports.runs import draw_chains, mean_length
-from udvla_bench.gate.judging import SCORE_ALPHA, SPEED_ALPHA
-from udvla_bench.gate.timings import Sample, Timings
-from udvla_bench.stats.intervals import Interval
-from udvla_bench.stats.ranking import rank_ranges
-from udvla_bench.stats.significance import detectable_drop, episodes_to_settle, holm, sign_flip_test
+from udvla_bench.analysis.gate import SCORE_ALPHA, SPEED_ALPHA
+from udvla_bench.analysis.intervals import Interval
+from udvla_bench.analysis.ranking import rank_ranges
+from udvla_bench.analysis.significance import detectable_drop, episodes_to_settle, holm, sign_flip_test
+from udvla_bench.analysis.slowdown import Sample, Timings
 
 PAPER_RATES = np.array([0.992, 0.968, 0.936, 0.904, 0.840])
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.reports.runs import AWKWARD, ERROR, chain_run, timed
-from udvla_bench.leaderboard.site import write_leaderboard
-from udvla_bench.running.video import Film
+from udvla_bench.reporting.leaderboard.site import write_leaderboard
+from udvla_bench.running.video import VideoWriter
 
 playwright = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
@@ -21,10 +21,10 @@ def site(tmp_path_factory):
 
     run = chain_run(folder / "runs/a", [2] + [5] * 99, label=AWKWARD, training_split="ABCD->D", record=filmed)
     broken = chain_run(folder / "runs/broken", [5, ERROR], training_split="ABCD->D")
-    film, images = Film(10, 5), {"main": np.full((32, 32, 3), 200, np.uint8)}
+    film, images = VideoWriter(10, 5), {"main": np.full((32, 32, 3), 200, np.uint8)}
     film.add_frame(images, "open the drawer", 0)
     film.add_prediction(images, images)
-    (run.folder / "0.mp4").write_bytes(film.video())
+    (run.folder / "0.mp4").write_bytes(film.finish())
     (run.folder / "0.png").write_bytes(film.predictions())
     write_leaderboard([run, broken], folder / "written")
     shutil.rmtree(folder / "runs")

@@ -7,7 +7,8 @@ from scipy.spatial.transform import Rotation
 from tests.golden import golden_cases
 from tests.simpler.installed import prepared_suite
 from tests.simpler.traces import ShuffledTraces, play_trace, world_positions
-from udvla_bench import Episode, evaluate, run_isolated
+from udvla_bench import Episode, evaluate
+from udvla_bench.toolkit import run_isolated
 
 pytestmark = pytest.mark.golden
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.simpler.installed import BACKENDS, prepared_suite
 from udvla_bench import UsageError, load_suite
+from udvla_bench.toolkit import Installation
 from udvla_envs.simpler import packages
 from udvla_envs.simpler.assets import find_ms2_assets, find_ms3_assets
 from udvla_envs.simpler.tasks import TASKS
@@ -141,7 +142,7 @@ def test_the_device_that_sapien_2_picked_is_read_from_its_log(picked, device, so
         f"[svulkan2] [info] Vulkan picked device: {picked}\n"
     )
     assert parse_ms2_log(log) == device
-    assert device.software == software
+    assert Installation(renderer=device.name).draws_in_software == software
 
 
 def test_the_protocol_needs_no_simulator_import():

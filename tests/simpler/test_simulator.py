@@ -7,7 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.widowx_loop import expert_script, replay_fast, replay_plain
 from tests.simpler.installed import BACKENDS, prepared_suite
-from udvla_bench import ChildError, Episode, evaluate, run_isolated
+from udvla_bench import Episode, evaluate
+from udvla_bench.toolkit import ProcessError, run_isolated
 from udvla_envs.simpler.tasks import TASKS, training_layout
 
 pytestmark = pytest.mark.parametrize("backend", BACKENDS)
@@ -105,5 +106,5 @@ def make_on_gpu(suite, gpu):
 def test_the_renderer_is_asked_for_the_given_gpu(backend):
     suite = copy.copy(prepared_suite(backend))
     suite._device = replace(suite._device, cuda=True)
-    with pytest.raises(ChildError, match="cuda:63"):
+    with pytest.raises(ProcessError, match="cuda:63"):
         run_isolated(make_on_gpu, suite, 63, timeout_s=400)

@@ -9,9 +9,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from udvla_bench import Chunk, Collection, Needs, Policy, UsageError, collect, evaluate, load_run
-from udvla_bench.records.speed import read_speed
-from udvla_bench.speed.timing import measure_speed
+from udvla_bench import Chunk, Collection, Needs, Policy, Simulators, UsageError, collect, evaluate, load_run
+from udvla_bench.core.plugins import PolicyRequest
+from udvla_bench.records.timing import Timing
+from udvla_bench.running.timing import measuring
+
+
+def measure_speed(suite, policy, **settings):
+    with Simulators(suite) as simulators:
+        return measuring.measure_speed(simulators, PolicyRequest(policy), measuring.SpeedSettings(**settings))
+
+
+def read_speed(folder):
+    return Timing(folder, None).speed
 
 
 class Counting(Policy):
@@ -45,7 +55,7 @@ def test_the_figures_follow_from_warm_calls_and_the_policys_counts(tmp_path):
         assert (batch.tokens_per_chunk, batch.tokens_per_s, batch.forward_passes) == (100, 200, 3)
         assert batch.limited_by == "memory"
         assert batch.share_of_limit == pytest.approx(1 / record.limits.memory_gb_per_s / 0.5)
-    assert load_run(tmp_path).header.plan.size == 0
+    assert load_run(tmp_path) == run
     assert run.header.hardware.cpu == record.device
 
 
@@ -66,8 +76,11 @@ def test_timings_are_reused_on_request_and_never_replace_another_run(tmp_path):
     first = latencies(calls=3)
     assert latencies(calls=4, reuse=True) == first
     assert len(latencies(calls=4)) == 4
-    with pytest.raises(UsageError, match="holds another run"):
-        latencies("random", reuse=True)
+    assert len(latencies("random", calls=2, reuse=True)) == 2
+    kept = sorted(
+        len(load_run(folder).speed.single.latencies_ms) for folder in tmp_path.glob("speed/superseded/*")
+    )
+    assert kept == [3, 4]
     evaluate("tabletop", "random", episodes=1, out=tmp_path / "episodes", progress=False)
     with pytest.raises(UsageError, match="holds a run of episodes"):
         measure_speed("tabletop", "random", out=tmp_path / "episodes")
@@ -97,7 +110,7 @@ def test_frames_can_come_from_demonstrations(tmp_path):
 def test_a_failing_policy_leaves_no_figure(tmp_path):
     with pytest.raises(UsageError, match=r"failed.*NaN"):
         measure_speed("calvin", lambda observation: np.full((1, 7), np.nan), out=tmp_path)
-    assert read_speed(tmp_path) is None
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -105,7 +118,7 @@ def test_a_failing_policy_leaves_no_figure(tmp_path):
     [
         ('{"format_version": 2}', "Upgrade"),
         ('{"device": "x", "batches": []}', "batches"),
-        ('{"dev', "damaged"),
+        ('{"dev', "not valid JSON"),
     ],
 )
 def test_a_newer_or_damaged_record_is_refused(tmp_path, content, message):

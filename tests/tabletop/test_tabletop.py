@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from udvla_bench import Episode, fingerprint, load_suite
+from udvla_bench import Episode, load_suite
+from udvla_bench.toolkit import fingerprint
 from udvla_envs.tabletop.cameras import MainCamera
 from udvla_envs.tabletop.chains import CHAIN_COUNT, evaluated_chain, training_chain
 from udvla_envs.tabletop.expert import expert_action

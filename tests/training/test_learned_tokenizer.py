@@ -5,7 +5,7 @@ import torch
 from tests.training.small import train, trainer
 from udvla_bench import Observation, UsageError, load_policy, load_suite, open_demonstrations
 from udvla_policies.udvla.checkpoint import open_checkpoint
-from udvla_policies.udvla.layout import Layout
+from udvla_policies.udvla.layout import TokenLayout
 from udvla_policies.udvla.training.augmentation import augment
 from udvla_policies.udvla.training.recipe import Augmentation
 
@@ -43,8 +43,10 @@ def test_the_image_loss_starts_at_a_uniform_choice_within_the_slot_and_falls(tra
 
 @pytest.mark.parametrize("name", ["udvla", "udvla-independent", "udvla-ar", "udvla-jacobi"])
 def test_every_decoder_keeps_each_image_slot_to_its_own_codes(trained, name, monkeypatch):
-    regions, read = [], Layout.read_image_codes
-    monkeypatch.setattr(Layout, "read_image_codes", lambda *args: regions.append(read(*args)) or regions[-1])
+    regions, read = [], TokenLayout.read_image_codes
+    monkeypatch.setattr(
+        TokenLayout, "read_image_codes", lambda *args: regions.append(read(*args)) or regions[-1]
+    )
     policy = load_policy(name, load_suite("tabletop").protocol, checkpoint=str(trained))
     frame = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
     policy.act([Observation({"wrist": frame}, "open the drawer", np.zeros(5), wants_prediction=True)])

@@ -4,8 +4,8 @@ import torch
 
 from tests.golden import GOLDEN_DIR, golden_cases
 from udvla_bench import Trajectory
-from udvla_policies.udvla.description import Camera
-from udvla_policies.udvla.layout import Layout
+from udvla_policies.udvla.layout import TokenLayout
+from udvla_policies.udvla.metadata import Camera
 from udvla_policies.udvla.released import released_description
 from udvla_policies.udvla.tokenization.emu3_text import Emu3TextTokenizer
 from udvla_policies.udvla.tokenization.fast import FastTokenizer
@@ -24,13 +24,13 @@ def make_batch(count, text, codes, action_codes, **recipe):
     """`codes` holds each camera's current and future grid."""
     cameras = {name: Camera(size=(8, 8), grid=grids.shape[1:]) for name, grids in codes.items()}
     target = recipe.get("visual_target", "future")
-    description = RELEASED.model_copy(update={"cameras": cameras, "visual_target": target})
-    layout = Layout(description)
+    metadata = RELEASED.model_copy(update={"cameras": cameras, "visual_target": target})
+    layout = TokenLayout(metadata)
     current, future = layout.image_blocks(codes)
     blocks = {"text": [IDS.bos, *text], "current": current, "future": future}
     blocks["action"] = layout.action_block(action_codes)
     windows = {name: np.tile(block, (count, 1)) for name, block in blocks.items()}
-    return BatchMaker(Recipe(steps=1, **recipe), description).make(windows, np.random.default_rng(0))
+    return BatchMaker(Recipe(steps=1, **recipe), metadata).make(windows, np.random.default_rng(0))
 
 
 def small_batch(**recipe):
@@ -91,13 +91,13 @@ def test_each_block_has_its_own_cosine_share_with_a_floor():
 
 
 def test_next_token_training_labels_everything_and_shows_some_images_of_other_samples():
-    description = RELEASED.model_copy(update={"cameras": {"main": Camera(size=(8, 8), grid=(1, 1))}})
-    layout, numbers = Layout(description), np.arange(1000)
+    metadata = RELEASED.model_copy(update={"cameras": {"main": Camera(size=(8, 8), grid=(1, 1))}})
+    layout, numbers = TokenLayout(metadata), np.arange(1000)
     images = layout.image_blocks({"main": numbers})
     actions = np.stack([layout.action_block([number]) for number in numbers])
     windows = {"text": np.full((1000, 1), IDS.bos), "current": images, "future": images, "action": actions}
     recipe = Recipe(steps=1, mask="causal", objective="next_token", masking={"hide_all": 0.7})
-    ids, labels, segments = BatchMaker(recipe, description).make(windows, np.random.default_rng(0))
+    ids, labels, segments = BatchMaker(recipe, metadata).make(windows, np.random.default_rng(0))
     clean = np.concatenate(list(windows.values()), axis=1)
     assert (restored(ids, labels) == clean).all()
     assert ((labels != NO_LABEL).sum(axis=1) == 8 + 2).all()

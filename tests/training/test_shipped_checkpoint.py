@@ -1,27 +1,49 @@
-import numpy as np
-import tomli
+import re
 
-from udvla_bench import Episode, Observation, evaluate, load_policy, load_suite
+import numpy as np
+import pytest
+import tomli
+from safetensors.numpy import load_file
+
+from udvla_bench import Episode, Observation, UsageError, evaluate, load_policy, load_suite
 from udvla_policies.udvla.checkpoint import NANO_FOLDER
-from udvla_policies.udvla.description import read_description
+from udvla_policies.udvla.metadata import read_metadata
 from udvla_policies.udvla.training.recipe import Recipe
 
-
-def test_it_is_under_3_mb():
-    assert sum(path.stat().st_size for path in NANO_FOLDER.rglob("*") if path.is_file()) < 3_000_000
+RECIPES = {"tabletop": "nano", "calvin": "calvin-nano", "libero_object": "libero-object-nano"}
 
 
-def test_the_recipe_file_and_the_study_hold_its_recipe(request):
+@pytest.mark.parametrize("suite", RECIPES)
+def test_each_is_under_5_mb_and_comes_from_its_recipe_file(suite, request):
+    folder = NANO_FOLDER / suite
+    assert sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) < 5_000_000
+    recipe = tomli.loads((request.config.rootpath / f"studies/recipes/{RECIPES[suite]}.toml").read_text())
+    del recipe["data"]
+    assert Recipe.model_validate(recipe).model_dump(mode="json") == read_metadata(folder).training["recipe"]
+
+
+@pytest.mark.parametrize("suite", RECIPES)
+def test_each_says_that_it_is_small_and_how_small(suite):
+    info = load_policy("udvla", load_suite(suite).protocol, checkpoint="nano").info
+    weights = load_file(NANO_FOLDER / suite / "model.safetensors")
+    (millions,) = re.fullmatch(r"small model: ([\d.]+) M parameters", info.caveats[0]).groups()
+    assert float(millions) == pytest.approx(sum(weight.size for weight in weights.values()) / 1e6, rel=0.2)
+    assert info.checkpoint == "nano"
+
+
+@pytest.mark.parametrize("suite", ["libero", "libero_goal", "simpler_widowx"])
+def test_no_other_suite_gets_one_in_its_place(suite):
+    with pytest.raises(UsageError, match="nano models for calvin, libero_object, tabletop only"):
+        load_policy("udvla", load_suite(suite).protocol, checkpoint="nano")
+
+
+def test_the_ablations_vary_the_shipped_tabletop_recipe(request):
     recipe, study = (
         tomli.loads((request.config.rootpath / "studies" / name).read_text())
         for name in ("recipes/nano.toml", "nano.toml")
     )
     assert recipe.pop("data") == study["data"]
     assert recipe == study["recipe"]
-    assert (
-        Recipe.model_validate(recipe).model_dump(mode="json")
-        == read_description(NANO_FOLDER).training["recipe"]
-    )
 
 
 def test_it_is_the_default_and_averages_at_least_four(tmp_path):

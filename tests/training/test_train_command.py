@@ -10,8 +10,10 @@ import tomli
 
 from tests.training.small import RECIPE, largest_difference, train, trainer, weights
 from udvla_bench import UsageError
-from udvla_bench.study.file import read_study
-from udvla_bench.study.runner import StudyRunner
+from udvla_bench.running.resources import Resources
+from udvla_bench.running.settings import Placement, Reuse
+from udvla_bench.studies.file import read_study
+from udvla_bench.studies.runner import StudyRunner
 from udvla_policies.udvla.training.command import train as train_command
 from udvla_policies.udvla.training.loop import Loop
 from udvla_policies.udvla.training.recipe import Recipe
@@ -142,8 +144,8 @@ def test_a_folder_of_other_files_is_left_alone(data, tmp_path):
 
 def test_the_recipes_and_studies_in_the_repository_are_valid(request, tmp_path):
     studies = request.config.rootpath / "studies"
-    for name in ("nano", "calvin"):
-        StudyRunner(read_study(studies / f"{name}.toml"), tmp_path, {})
+    for path in set(studies.glob("*.toml")) - {studies / "paper-tables.toml"}:
+        StudyRunner(read_study(path), tmp_path, Resources(Placement()), Reuse())
     recipes = [tomli.loads(path.read_text()) for path in studies.glob("recipes/*.toml")]
     assert recipes
     for fields in recipes:

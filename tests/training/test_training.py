@@ -6,9 +6,10 @@ import torch
 
 from tests.golden import GOLDEN_DIR
 from tests.training.small import largest_difference, train, trainer, weights
-from udvla_bench import Demonstrations, Trajectory, UsageError, evaluate, load_suite, open_demonstrations
+from udvla_bench import Trajectory, UsageError, evaluate, load_suite, open_demonstrations
+from udvla_bench.toolkit import Demonstrations
 from udvla_policies.udvla.checkpoint import open_checkpoint
-from udvla_policies.udvla.description import read_description
+from udvla_policies.udvla.metadata import read_metadata
 from udvla_policies.udvla.training import corpus, job
 from udvla_policies.udvla.training.model import build_model, plain_weights
 from udvla_policies.udvla.training.optimizers import rate_share
@@ -52,7 +53,7 @@ def test_a_checkpoint_alone_is_enough_to_run(data, tmp_path, policy, changes):
 
 def test_saved_weights_are_a_stock_llama_with_the_trained_logits(data, trained):
     checkpoint = open_checkpoint(str(trained), "tabletop")
-    encoding = corpus.Encoding(checkpoint.description, checkpoint.load_tokenizers())
+    encoding = corpus.Encoding(checkpoint.metadata, checkpoint.load_tokenizers())
     llama = build_model(trainer(data, trained).recipe, encoding, seed=0)
     for parameter in llama.parameters():
         torch.nn.init.normal_(parameter, std=0.3)
@@ -82,12 +83,12 @@ def test_variants_share_tokens_and_seeds_differ(data, trained, monkeypatch):
 
 def test_stage_two_goes_on_from_stage_one(data, tmp_path):
     first = train(data, tmp_path / "first", stage=1)
-    assert read_description(tmp_path / "first").caveats
+    assert read_metadata(tmp_path / "first").caveats
     start = {"checkpoint": str(tmp_path / "first")}
     second = train(data, tmp_path / "second", **FROM_START, start=start, optimizer={"rate": 1e-4})
     assert 0 < largest_difference(first, second) < 1e-3
-    description = read_description(tmp_path / "second")
-    assert (description.mask, description.objective, description.caveats) == ("hybrid", "diffusion", ())
+    metadata = read_metadata(tmp_path / "second")
+    assert (metadata.mask, metadata.objective, metadata.caveats) == ("hybrid", "diffusion", ())
     train(data, tmp_path / "first", stage=1, seed=1)
     assert not trainer(
         data, tmp_path / "second", **FROM_START, start=start, optimizer={"rate": 1e-4}
@@ -124,7 +125,7 @@ def test_weights_in_the_released_layout_train_and_save(tmp_path):
         recipe, TinyCalvin(), 0, "id", tmp_path / "out", tmp_path / "tokens", tmp_path / "out/resume/id"
     ).run()
     saved = open_checkpoint(str(tmp_path / "out"), "calvin")
-    assert saved.description.training_split == "D->D"
+    assert saved.metadata.training_split == "D->D"
     assert saved.load_tokenizers().vision.size == 32768
     assert weights(tmp_path / "out")["lm_head.weight"].shape == (184622, 32)
 
@@ -132,7 +133,7 @@ def test_weights_in_the_released_layout_train_and_save(tmp_path):
 def test_windows_are_drawn_evenly_in_proportion_to_their_emphasis(data, trained):
     (folder,) = trained.parent.glob(".tokens/*")
     recipe = trainer(data, trained).recipe
-    encoding = corpus.prepare_encoding(recipe, open_demonstrations(data), folder, job._progress(shown=False))
+    encoding = corpus.prepare_encoding(recipe, open_demonstrations(data), folder, shown=False)
     rows = np.concatenate([np.load(path) for path in folder.glob("*.npy")])
     shares = 1 + 5 * abs(rows["motion"][:, 0])
     drawn = corpus.Corpus(list(folder.glob("*.npy")), (5,), encoding).draw(0, 2000, phase=0.3)["action"]

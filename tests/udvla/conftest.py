@@ -7,7 +7,7 @@ import torch
 
 from tests.udvla.toy import toy_model
 from udvla_policies.udvla.checkpoint import save_checkpoint
-from udvla_policies.udvla.description import ActionFormat, Camera, Description, TokenizerKinds, Vocabulary
+from udvla_policies.udvla.metadata import ActionFormat, Camera, Metadata, TokenizerKinds, Vocabulary
 from udvla_policies.udvla.tokenization.base import Tokenizers
 from udvla_policies.udvla.tokenization.fast import FastTokenizer
 from udvla_policies.udvla.tokenization.patches import PatchTokenizer
@@ -25,7 +25,7 @@ def saved_checkpoint(tmp_path_factory):
         PatchTokenizer.fit({"wrist": frames}, side=10, entries=4),
         FastTokenizer(byte_pairs, scale=20, min_token=-300),
     )
-    description = Description(
+    metadata = Metadata(
         benchmark="tabletop",
         training_split="toy",
         vocabulary=Vocabulary.compact(parts.text.size, parts.vision.size, parts.action.size, eoa=True),
@@ -37,9 +37,9 @@ def saved_checkpoint(tmp_path_factory):
         mask="hybrid",
     )
     folder = tmp_path_factory.mktemp("checkpoint")
-    model = toy_model(vocab_size=description.vocabulary.size)
+    model = toy_model(vocab_size=metadata.vocabulary.size)
     halved = {name: weight.to(torch.bfloat16) for name, weight in model.state_dict().items()}
-    save_checkpoint(folder, model, description, parts, halved)
+    save_checkpoint(folder, model, metadata, parts, halved)
     return folder
 
 

@@ -10,10 +10,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import huggingface_hub
 import numpy as np
 import pytest
-import torch
 
 from udvla_bench import Observation, UsageError, load_policy, load_suite
-from udvla_policies.udvla import hardware, released
+from udvla_policies.udvla import released
 from udvla_policies.udvla.checkpoint import open_checkpoint
 from udvla_policies.udvla.sources import download_fast
 
@@ -113,36 +112,25 @@ def test_the_default_weights_come_from_the_hub_and_a_refusal_says_what_to_do(mon
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
-    assert re.search("UD-VLA_CALVIN_ABCD_D.*--checkpoint FOLDER", refusal(None, "calvin"))
-    assert "UD-VLA_LIBERO" in refusal(None, "libero_10")
+    assert re.search("UD-VLA_CALVIN_ABCD_D.*--checkpoint FOLDER", refusal(None, "calvin", device="cpu"))
+    assert "UD-VLA_LIBERO" in refusal(None, "libero_10", device="cpu")
 
 
 def test_offline_mode_is_named_as_the_cause(monkeypatch, tmp_path):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    assert "HF_HUB_OFFLINE is set" in refusal(None, "calvin")
+    assert "HF_HUB_OFFLINE is set" in refusal(None, "calvin", device="cpu")
 
 
 def test_the_authors_config_selects_mask_objective_and_split(tmp_path):
     def described(name, **switches):
-        description = open_checkpoint(str(released_folder(tmp_path / name, **switches)), "calvin").description
-        return description.mask, description.objective, description.training_split
+        metadata = open_checkpoint(str(released_folder(tmp_path / name, **switches)), "calvin").metadata
+        return metadata.mask, metadata.objective, metadata.training_split
 
     assert described("UD-VLA_CALVIN_ABCD_D") == ("released", "diffusion", "ABCD->D")
     assert described("ar", use_blockwise_attn_mask=False) == ("causal", "next_token", None)
     flagged = described("flag", use_blockwise_attn_mask=False, use_bidirectional_attn_mask=True)
     assert flagged == ("bidirectional_flag", "diffusion", None)
-
-
-def test_no_gpu_or_too_little_memory(checkpoint, tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    assert "CUDA device 1 is not available" in refusal(checkpoint, gpu=1)
-    assert "needs a GPU with" in refusal(released_folder(tmp_path / "weights"), "calvin")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(hardware, "_free_bytes", lambda runtime: 16e9)
-    assert re.search(
-        r"needs 17\.\d GB of memory on cuda:0, and 16.0 GB is free", refusal("random:8b", "calvin")
-    )
 
 
 def test_an_endless_instruction(checkpoint):

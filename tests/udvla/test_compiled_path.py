@@ -10,16 +10,19 @@ from benchmarks.plain_decoding import PlainDecoder
 from tests.udvla.toy import MASKS, content, decode, toy_layout, toy_model, toy_prompts, unpadded
 from udvla_policies.udvla import masks
 from udvla_policies.udvla.decoding.decoders import DecodingSettings, JointDiffusion
-from udvla_policies.udvla.decoding.denoising import Canvas
+from udvla_policies.udvla.decoding.denoising import Sequences
 from udvla_policies.udvla.decoding.sampling import RandomSampler
-from udvla_policies.udvla.description import Camera
-from udvla_policies.udvla.inference.backbone import Backbone, Context
+from udvla_policies.udvla.inference.backbone import Backbone, KVCache
 from udvla_policies.udvla.inference.compiled import block_mask
-from udvla_policies.udvla.inference.trunk import Pass
+from udvla_policies.udvla.inference.transformer import Pass
+from udvla_policies.udvla.metadata import Camera
 
 LAYOUT = toy_layout()
 WIDE_LAYOUT = toy_layout(cameras={"main": Camera(size=(136, 136), grid=(17, 17))})
 """Long enough for attention tiles that are skipped, partial and whole."""
+
+GROWING_BATCHES = ([3], [9, 0, 70, 1, 6], [3])
+"""Text lengths. The second batch outgrows the cache, so the third must be captured again."""
 
 no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 no_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs g++ on a CPU")
@@ -31,7 +34,7 @@ def on_gpu(test):
 
 
 def wide_rows(mask, device):
-    """Rows whose texts and action strings differ in length, with their visibility and reach."""
+    """Rows whose texts and action strings differ in length, with their visibility and visible_until."""
     prompts = toy_prompts(WIDE_LAYOUT, [2, 25], text_multiple=32)
     images = prompts[::-1, -WIDE_LAYOUT.image_length :]
     actions = np.stack([WIDE_LAYOUT.action_block(codes) for codes in ([1, 2], [0] * 8)])
@@ -42,18 +45,18 @@ def wide_rows(mask, device):
         torch.tensor(WIDE_LAYOUT.segments(prompts.shape[1]), device=device),
         LAYOUT.vocabulary,
     )
-    return ids, masks.visibility(*arguments), masks.reach(*arguments)
+    return ids, masks.visibility(*arguments), masks.visible_until(*arguments)
 
 
 @torch.inference_mode()
 def relative_error(backbone, reference, mask):
     """Of the region's final states, against transformers' Llama in float32."""
-    ids, seen, reach = wide_rows(mask, backbone.device)
+    ids, seen, visible_until = wide_rows(mask, backbone.device)
     positions = masks.positions(ids, LAYOUT.vocabulary)
     expected = reference.model(input_ids=ids, attention_mask=seen, position_ids=positions).last_hidden_state
-    context = Context(backbone, (ids != LAYOUT.vocabulary.pad).int().argmax(1).cpu().numpy(), ids.shape[1])
-    slots = context.columns[-WIDE_LAYOUT.region_length :]
-    states = context.run(ids, reach, slots.expand(len(ids), -1))
+    kv_cache = KVCache(backbone, (ids != LAYOUT.vocabulary.pad).int().argmax(1).cpu().numpy(), ids.shape[1])
+    slots = kv_cache.columns[-WIDE_LAYOUT.region_length :]
+    states = kv_cache.run(ids, visible_until, slots.expand(len(ids), -1))
     return float((states - expected[:, slots - 1]).norm() / states.float().norm())
 
 
@@ -83,10 +86,10 @@ def assert_plain_tokens(name, backbone, model, mask, text_lengths):
 
 @pytest.mark.parametrize("mask", MASKS)
 def test_the_block_mask_lists_exactly_the_tiles_of_the_square_mask(mask):
-    ids, seen, reach = wide_rows(mask, "cpu")
+    ids, seen, visible_until = wide_rows(mask, "cpu")
     starts, length = (ids != LAYOUT.vocabulary.pad).int().argmax(1, keepdim=True), ids.shape[1]
     seen = torch.nn.functional.pad(seen[:, 0, 32:], (0, 768 - length))
-    tiles = block_mask(Pass(ids[:, 32:], reach[:, 32:], torch.arange(32, length), starts), 768)
+    tiles = block_mask(Pass(ids[:, 32:], visible_until[:, 32:], torch.arange(32, length), starts), 768)
     for row, query_tile in np.ndindex(2, tiles.kv_num_blocks.shape[-1]):
         band = seen[row, 128 * query_tile : 128 * (query_tile + 1)].split(128, dim=1)
         at = row, 0, query_tile
@@ -104,7 +107,7 @@ def test_padding_to_static_shapes_and_reusing_the_cache_change_no_token(name, ma
     model = toy_model(layers=2)
     backbone = Backbone(model, compiled=True)
     with torch.compiler.set_stance("force_eager"):
-        for text_lengths in ([3], [9, 0, 4, 1, 6]):
+        for text_lengths in GROWING_BATCHES:
             assert_plain_tokens(name, backbone, model, mask, text_lengths)
 
 
@@ -146,7 +149,7 @@ def test_fp8_is_close_and_not_exact():
 def test_gpu_decoding_in_float32_gives_the_plain_loops_tokens(name, mask, compiled):
     model = toy_model("cuda", width=256)
     backbone = Backbone(model, compiled=compiled)
-    for text_lengths in ([9, 0], [2, 17]):
+    for text_lengths in GROWING_BATCHES:
         assert_plain_tokens(name, backbone, model, mask, text_lengths)
 
 
@@ -171,13 +174,13 @@ def test_a_gpu_step_never_waits_for_the_device():
         backbone, LAYOUT, DecodingSettings(mask="released", recipe="released", steps=9)
     ).stage
     parts = prompts, np.tile(LAYOUT.blank_region("released"), (2, 1)), LAYOUT.segments(prompts.shape[1])
-    canvas = Canvas(*(torch.tensor(part, device="cuda") for part in parts))
-    context = Context(backbone, np.array([22, 31]), len(canvas.segments))
+    sequences = Sequences(*(torch.tensor(part, device="cuda") for part in parts))
+    kv_cache = KVCache(backbone, np.array([22, 31]), len(sequences.segments))
     sampler = RandomSampler([np.random.default_rng(0)] * 2, 9, stage.size, 1.0, backbone.device)
     try:
         for step in range(1, 9):
             torch.cuda.set_sync_debug_mode("error" if step > 2 else "default")  # the first two capture graphs
-            canvas = canvas._replace(state=stage.step(context, canvas, sampler, step)[1])
+            sequences = sequences._replace(state=stage.step(kv_cache, sequences, sampler, step)[1])
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert (canvas.state == LAYOUT.vocabulary.mask).sum() < stage.size
+    assert (sequences.state == LAYOUT.vocabulary.mask).sum() < stage.size

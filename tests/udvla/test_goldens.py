@@ -9,15 +9,16 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from tests.golden import GOLDEN_DIR, golden_cases
+from udvla_bench import load_suite
 from udvla_policies.udvla import masks
 from udvla_policies.udvla.actions import to_suite_actions, unnormalise
 from udvla_policies.udvla.decoding.causal import fill_greedily
 from udvla_policies.udvla.decoding.decoders import DecodingSettings, IndependentDiffusion, JointDiffusion
-from udvla_policies.udvla.decoding.denoising import Canvas, Slots
+from udvla_policies.udvla.decoding.denoising import Sequences, Slots
 from udvla_policies.udvla.decoding.sampling import Sampler
-from udvla_policies.udvla.description import Camera
-from udvla_policies.udvla.inference.backbone import Backbone, Context
-from udvla_policies.udvla.layout import Layout
+from udvla_policies.udvla.inference.backbone import Backbone, KVCache
+from udvla_policies.udvla.layout import TokenLayout
+from udvla_policies.udvla.metadata import Camera
 from udvla_policies.udvla.released import released_description
 from udvla_policies.udvla.tokenization.base import resize
 from udvla_policies.udvla.tokenization.emu3_text import Emu3TextTokenizer
@@ -58,22 +59,26 @@ def tokenizer(kind, folder):
     return kind.load(GOLDEN_DIR / "udvla" / folder)
 
 
+def space_of(benchmark):
+    return load_suite(BENCHMARKS[benchmark]).protocol.action
+
+
 def row(ids):
     return torch.tensor(np.asarray(ids, dtype=np.int64))[None]
 
 
 def new_context(length):
-    return Context(backbone(), np.zeros(1, dtype=np.int64), length)
+    return KVCache(backbone(), np.zeros(1, dtype=np.int64), length)
 
 
 def layout_of(case):
-    description = released_description(BENCHMARKS[str(case["benchmark"])])
-    grids = {name: case[f"codes_{name}"].shape for name in description.cameras}
+    metadata = released_description(BENCHMARKS[str(case["benchmark"])])
+    grids = {name: case[f"codes_{name}"].shape for name in metadata.cameras}
     cameras = {
         name: Camera(size=(8 * rows, 8 * columns), grid=(rows, columns))
         for name, (rows, columns) in grids.items()
     }
-    return Layout(description.model_copy(update={"cameras": cameras}))
+    return TokenLayout(metadata.model_copy(update={"cameras": cameras}))
 
 
 @pytest.mark.parametrize("path", golden_cases("udvla/text_cases.json"))
@@ -133,7 +138,10 @@ def test_postprocessing(path):
             unnormalise(normalised, form), case[f"{name}_unnormalised"], rtol=1e-6, atol=1e-7
         )
     np.testing.assert_allclose(
-        to_suite_actions(normalised, forms["bridge"]), case["bridge_env"], rtol=1e-6, atol=1e-7
+        to_suite_actions(normalised, forms["bridge"], space_of("simpler")),
+        case["bridge_env"],
+        rtol=1e-6,
+        atol=1e-7,
     )
 
 
@@ -149,9 +157,11 @@ def test_forward_under_every_recorded_mask(path):
         if mask == "released":
             np.testing.assert_allclose(states, case["hidden_released"], atol=2e-4)
         candidates = [states[positions[0]]]
-        reach = masks.reach(mask, ids, segments, VOCABULARY).clamp(max=int((ids != VOCABULARY.pad).sum()))
-        if torch.equal(torch.arange(length) < reach[0, :, None], seen[0, 0]):
-            candidates.append(new_context(length).run(ids, reach, positions + 1)[0])
+        visible_until = masks.visible_until(mask, ids, segments, VOCABULARY).clamp(
+            max=int((ids != VOCABULARY.pad).sum())
+        )
+        if torch.equal(torch.arange(length) < visible_until[0, :, None], seen[0, 0]):
+            candidates.append(new_context(length).run(ids, visible_until, positions + 1)[0])
         else:
             assert "masked" in path.stem, "only a hidden marker, which decoding never has, can break a group"
         for logits in map(head, candidates):
@@ -180,11 +190,11 @@ def assert_steps_match(stage, case, prefix, segments, names=""):
     recorded = {name.removeprefix(names): case[name] for name in case if name.startswith(names)}
     greedy = "top2_gap" in recorded
     sampler = Sampler() if greedy else RecordedDraws(recorded, stage)
-    context = new_context(len(segments))
+    kv_cache = new_context(len(segments))
     for index, before in enumerate([recorded["state_init"], *recorded["state"][:-1]]):
-        canvas = Canvas(prefix, row(before), torch.tensor(segments))
-        np.testing.assert_array_equal(stage.model_input(canvas)[0][0], recorded["model_input"][index])
-        proposal, state = (part[0].numpy() for part in stage.step(context, canvas, sampler, index + 1))
+        sequences = Sequences(prefix, row(before), torch.tensor(segments))
+        np.testing.assert_array_equal(stage.model_input(sequences)[0][0], recorded["model_input"][index])
+        proposal, state = (part[0].numpy() for part in stage.step(kv_cache, sequences, sampler, index + 1))
         clear = ~(recorded["top2_gap"][index] < NEAR_TIE) if greedy else np.ones(len(state), dtype=bool)
         np.testing.assert_array_equal(proposal[clear], recorded["proposal"][index][clear])
         flips = (state != recorded["state"][index])[clear].sum()
@@ -211,7 +221,7 @@ def test_denoising(path):
         np.testing.assert_array_equal(layout.blank_region("released"), case["state_init"])
     if "eoa_last_slot" in path.stem:
         assert (case["model_input"][0] == VOCABULARY.mask).all(), "the released code wipes the prompt"
-        shown, _ = stage.model_input(Canvas(prompt, row(case["state_init"]), torch.tensor(segments)))
+        shown, _ = stage.model_input(Sequences(prompt, row(case["state_init"]), torch.tensor(segments)))
         assert shown[0].tolist() == [*case["prompt_ids"], *case["state_init"]]
     else:
         assert_steps_match(stage, case, prompt, segments)
@@ -240,7 +250,8 @@ def test_from_frames_to_the_prompt_and_from_the_region_to_actions(path, monkeypa
         assert malformed
     else:
         np.testing.assert_allclose(normalised, case["action_normalised"], rtol=1e-6, atol=1e-9)
-    actions = to_suite_actions(case["action_normalised"], released_description(BENCHMARKS[benchmark]).actions)
+    form = released_description(BENCHMARKS[benchmark]).actions
+    actions = to_suite_actions(case["action_normalised"], form, space_of(benchmark))
     if benchmark == "simpler":  # the authors' vectors may be longer than half a turn, for the same rotation
         rotations = [Rotation.from_rotvec(chunk[:, 3:6]) for chunk in (actions, case["action_env"])]
         assert (rotations[0] * rotations[1].inv()).magnitude().max() < 1e-4
@@ -251,23 +262,23 @@ def test_from_frames_to_the_prompt_and_from_the_region_to_actions(path, monkeypa
 def generate(prompt, mask, parts, window=1, guess=None):
     """`parts` are (ids allowed, count): the authors' restrictions are not the policies'."""
     length = len(prompt) + sum(count for _, count in parts)
-    ids, context = (
+    ids, kv_cache = (
         row([*prompt, *([0] * (length - len(prompt)) if guess is None else guess)]),
         new_context(length),
     )
-    reach = torch.arange(1, length + 1)[None]
-    reach[:, : len(prompt)] = masks.reach(mask, row(prompt), None, VOCABULARY)
+    visible_until = torch.arange(1, length + 1)[None]
+    visible_until[:, : len(prompt)] = masks.visible_until(mask, row(prompt), None, VOCABULARY)
     start = len(prompt)
     for choices, count in parts:
         fill_greedily(
-            context, ids, reach, Slots(start, start + count, backbone().head(choices)), window, None
+            kv_cache, ids, visible_until, Slots(start, start + count, backbone().head(choices)), window, None
         )
         start += count
-    return ids[0, len(prompt) :].numpy(), context.passes[0]
+    return ids[0, len(prompt) :].numpy(), kv_cache.passes[0]
 
 
 EVERY_ID = np.arange(VOCABULARY.size)
-ACTION_IDS = Layout(released_description("calvin")).action_span("released").choices
+ACTION_IDS = TokenLayout(released_description("calvin")).action_span("released").choices
 
 
 @pytest.mark.parametrize("path", golden_cases("udvla/ar/*.npz"))

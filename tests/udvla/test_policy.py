@@ -14,7 +14,7 @@ from udvla_bench.testing import check_policy
 from udvla_policies.udvla.actions import normalise
 from udvla_policies.udvla.checkpoint import open_checkpoint
 from udvla_policies.udvla.decoding.decoders import Decoded, Decoder
-from udvla_policies.udvla.layout import Layout
+from udvla_policies.udvla.layout import TokenLayout
 
 POLICIES = ("udvla", "udvla-independent", "udvla-ar", "udvla-jacobi")
 
@@ -36,7 +36,7 @@ def observe(policy, seed=0, **fields):
 @pytest.fixture
 def decoding_gives(monkeypatch, saved_checkpoint):
     """Makes the model say the given action codes."""
-    layout = Layout(open_checkpoint(str(saved_checkpoint), "tabletop").description)
+    layout = TokenLayout(open_checkpoint(str(saved_checkpoint), "tabletop").metadata)
 
     def say(codes):
         region = np.concatenate(
@@ -50,7 +50,7 @@ def decoding_gives(monkeypatch, saved_checkpoint):
 @pytest.mark.parametrize("name", POLICIES)
 def test_each_policy_keeps_the_contract(saved_checkpoint, name):
     options = {"sampling": "random"} if name in POLICIES[:2] else {}
-    check_policy(name, checkpoint=str(saved_checkpoint), options=options)
+    check_policy(name, "tabletop", checkpoint=str(saved_checkpoint), options=options)
 
 
 def test_every_decoder_counts_the_same_tokens(saved_checkpoint):
@@ -88,7 +88,7 @@ def test_a_frame_is_predicted_only_when_wanted_and_follows_seed_and_step(saved_c
 
 def test_malformed_actions_are_counted_and_stay_in_range(saved_checkpoint, decoding_gives):
     policy, opened = load(saved_checkpoint), open_checkpoint(str(saved_checkpoint), "tabletop")
-    fast, form = opened.load_tokenizers().action, opened.description.actions
+    fast, form = opened.load_tokenizers().action, opened.metadata.actions
     closing = np.array([[0.5, -0.25, 0, 0, 0, 0.75, -1]] * 2)
     codes = fast.encode(normalise(closing, form))
 
@@ -137,7 +137,8 @@ def test_running_out_of_memory_halves_the_batch_for_good(saved_checkpoint, monke
 )
 def test_whatever_makes_a_score_incomparable_is_a_caveat(saved_checkpoint, name, options, caveats):
     policy = load(saved_checkpoint, name, **options)
-    assert all(words in caveat for words, caveat in zip(caveats, policy.info.caveats, strict=True))
+    pairs = zip(["small model: 0.1", *caveats], policy.info.caveats, strict=True)
+    assert all(words in caveat for words, caveat in pairs)
     assert np.shape(policy.act([observe(policy)])[0].actions) == (2, 7)
 
 

@@ -5,16 +5,16 @@ import torch
 from transformers import LlamaConfig
 
 from udvla_policies.udvla.decoding.decoders import DECODERS, DecodingSettings, Request
-from udvla_policies.udvla.description import (
+from udvla_policies.udvla.inference.backbone import Backbone
+from udvla_policies.udvla.layout import TokenLayout
+from udvla_policies.udvla.metadata import (
     ActionFormat,
     Camera,
-    Description,
+    Metadata,
     SizeText,
     TokenizerKinds,
     Vocabulary,
 )
-from udvla_policies.udvla.inference.backbone import Backbone
-from udvla_policies.udvla.layout import Layout
 from udvla_policies.udvla.random_weights import random_llama
 
 MASKS = ("causal", "bidirectional", "hybrid", "released", "bidirectional_flag")
@@ -30,7 +30,7 @@ def toy_layout(*, eoa=True, visual_target="future", cameras=None):
             "extra_image_ids": (1, 2, 10, 11, 12),
         }
         vocabulary = vocabulary.model_copy(update=framing)
-    description = Description(
+    metadata = Metadata(
         benchmark="toy",
         vocabulary=vocabulary,
         tokenizers=TokenizerKinds(text="words", vision="patches", action="dct_slots"),
@@ -40,7 +40,7 @@ def toy_layout(*, eoa=True, visual_target="future", cameras=None):
         mask="hybrid",
         visual_target=visual_target,
     )
-    return Layout(description)
+    return TokenLayout(metadata)
 
 
 def toy_model(device="cpu", dtype=torch.float32, width=64, layers=3, vocab_size=None):

@@ -4,7 +4,8 @@ import importlib.util
 import os
 from pathlib import Path
 
-from udvla_bench import UsageError, fingerprint_files
+from udvla_bench import UsageError
+from udvla_bench.toolkit import fingerprint_files
 
 ROOT_VARIABLE = "CALVIN_ENV_ROOT"
 KNOWN_COMMITS = {"55c291cd2ee1c579": "797142c", "0edf91fe415ac534": "1431a46"}

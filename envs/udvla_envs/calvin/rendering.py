@@ -5,7 +5,8 @@ import os
 from collections.abc import Mapping
 from ctypes import c_char_p, c_uint
 
-from udvla_bench import ChildError, UsageError, run_isolated
+from udvla_bench import UsageError
+from udvla_bench.toolkit import ProcessError, run_isolated
 from udvla_envs.egl import devices_by_gpu, gl_function
 
 DEVICE_VARIABLE = "EGL_VISIBLE_DEVICES"
@@ -18,12 +19,12 @@ def probe_egl() -> tuple[dict[int, int], str]:
     """EGL's devices by GPU, and the driver's name. A failed start ends the process, so a child tries."""
     try:
         return run_isolated(_start_egl)
-    except ChildError as error:
+    except ProcessError as error:
         cause = "; ".join([error.reason, *error.output.splitlines()[-1:]])
         raise UsageError(
-            f"EGL did not start ({cause}). Install libegl1 with your GPU's EGL driver, or with libegl-mesa0 "
-            "and libgl1-mesa-dri to draw on the CPU. -S renderer=tiny needs neither, but its images can "
-            "lower a policy's score."
+            f"EGL did not start ({cause}). Install libegl1 with your GPU's EGL driver; in an NVIDIA "
+            "container, set NVIDIA_DRIVER_CAPABILITIES=all. Without a GPU, install libegl-mesa0 and "
+            "libgl1-mesa-dri. -S renderer=tiny needs neither, but its images can lower a policy's score."
         ) from None
 
 

@@ -59,5 +59,9 @@ class CalvinSimulator(Simulator):
     def observe(self) -> View:
         return View(self.world.images(), self.world.env.robot.get_observation()[0])
 
+    def diverged(self) -> bool:
+        env = self.world.env
+        return not np.isfinite([*env.robot.get_observation()[0], *env.scene.get_obs()]).all()
+
     def expert_action(self) -> Actions:
         return self._expert.relative_action() if self._relative else self._expert.absolute_action()

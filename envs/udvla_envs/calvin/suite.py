@@ -4,7 +4,8 @@ import importlib.metadata
 from collections.abc import Sequence
 from math import pi
 
-from udvla_bench import ActionSpace, Installation, Protocol, Simulator, Suite, Task, require_extra
+from udvla_bench import ActionSpace, Part, Protocol, Simulator, Suite, Task
+from udvla_bench.toolkit import Installation, require_extra
 from udvla_envs.calvin.chains import load_chains
 from udvla_envs.calvin.checkout import KNOWN_COMMITS, find_checkout, identify_commit
 from udvla_envs.calvin.generator import CHAIN_LENGTH
@@ -12,13 +13,32 @@ from udvla_envs.calvin.options import STANDARD_STEP_LIMIT, CalvinOptions
 from udvla_envs.calvin.rendering import choose_device, probe_egl
 
 _STATE = ("x", "y", "z", "roll", "pitch", "yaw", "finger_gap", *(f"joint_{n}" for n in range(7)), "gripper")
+_POSE = (Part.position(frame="world"), Part.rotation("euler", frame="world"))
+_GRIPPER = Part.gripper(closed=-1, open=1)
+_STATE_PARTS = (
+    *_POSE,
+    Part.gripper(closed=0, open=0.08),
+    Part.other("joints", 7),
+    Part.other("gripper command", 1),
+)
 _ACTION_SPACES = {
-    "relative": ActionSpace(convention="calvin_relative", low=(-1.0,) * 7, high=(1.0,) * 7),
+    "relative": ActionSpace(
+        convention="calvin_relative",
+        low=(-1.0,) * 7,
+        high=(1.0,) * 7,
+        parts=(
+            Part.position(relative=True, unit=0.02, frame="world"),
+            # These are added to the target's Euler angles, which is no rotation about the world's axes.
+            Part.rotation("euler", relative=True, unit=0.05, frame="euler angles"),
+            _GRIPPER,
+        ),
+    ),
     "absolute": ActionSpace(
         convention="calvin_absolute",
         low=(-0.45, -0.55, 0.3, -pi, -pi, -pi, -1.0),
         high=(0.45, 0.2, 0.75, pi, pi, pi, 1.0),
         relative=False,
+        parts=(*_POSE, _GRIPPER),
     ),
 }
 
@@ -38,6 +58,7 @@ class Calvin(Suite[CalvinOptions]):
             step_limits={"calvin": self.options.step_limit},
             cameras={"main": (200, 200), "wrist": (84, 84)},
             state=_STATE,
+            state_parts=_STATE_PARTS,
             action=_ACTION_SPACES[self.options.actions],
             control_hz=30,
             settings={"chains": self.options.chains, "renderer": self.options.renderer},

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pybullet
 
-from udvla_bench import Image
+from udvla_bench.toolkit import Image
 from udvla_envs.calvin.starts import Start
 from udvla_envs.calvin.tasks import COLOURS
 from udvla_envs.calvin.upstream import close_env, make_env

@@ -7,10 +7,10 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from udvla_bench import Image
+from udvla_bench.toolkit import Image
 from udvla_envs.libero.catalog import CAMERAS
 from udvla_envs.libero.scene import Scene
-from udvla_envs.libero.visibility import Mirror, Sight, bounding_corners
+from udvla_envs.libero.visibility import Frustum, Mirror, bounding_corners
 
 _MAX_GEOMS = 1000
 _COLLISION_GROUP = 0
@@ -55,7 +55,7 @@ class Cameras:
         geoms = exposure.geoms[: exposure.ngeom]
         meshes = [geom for geom in geoms if geom.type == mujoco.mjtGeom.mjGEOM_MESH]
         hulls = bounding_corners(self._model, meshes)
-        sight = Sight(exposure, self._size)
+        sight = Frustum(exposure, self._size)
         mirror = Mirror.among(geoms)
         window = mirror.window(sight) if mirror else None
         frame = np.empty((self._size, self._size, 3), np.uint8)

@@ -31,6 +31,6 @@ def tasks_of(group: str) -> tuple[Task, ...]:
     )
 
 
-def instruction_of(task: Task) -> str:
+def instruction_of(task_name: str) -> str:
     """Policies are trained on the wording of the file name, which often differs from the one inside it."""
-    return re.sub(r"^[A-Z_]+SCENE\d+_", "", task.name).replace("_", " ")
+    return re.sub(r"^[A-Z_]+SCENE\d+_", "", task_name).replace("_", " ")

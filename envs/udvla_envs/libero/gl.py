@@ -6,7 +6,8 @@ import os
 from functools import cache
 from typing import Any
 
-from udvla_bench import ChildError, UsageError, run_isolated
+from udvla_bench import UsageError
+from udvla_bench.toolkit import ProcessError, run_isolated
 from udvla_envs.egl import devices_by_gpu
 from udvla_envs.libero.upstream import environment
 
@@ -27,7 +28,7 @@ def choose_backend(asked: str) -> tuple[str, str]:
     for backend in backends:
         try:
             return backend, run_isolated(_probe, backend)
-        except ChildError as error:
+        except ProcessError as error:
             remedy = f"apt-get install {_SYSTEM_PACKAGES[backend]}"
             failures.append(f"{backend} failed ({error.reason.splitlines()[0]}), and needs: {remedy}")
     raise UsageError(f"No renderer works for LIBERO. {'. '.join(failures)}.")

@@ -3,7 +3,9 @@
 import importlib
 from importlib import metadata
 
-from udvla_bench import ChildError, UsageError, require_extra, run_isolated
+from udvla_bench import UsageError
+from udvla_bench.toolkit import ProcessError, require_extra, run_isolated
+from udvla_envs.mujoco_version import install_command, mujoco_version
 
 _MODULES = ("libero", "robosuite", "mujoco", "bddl", "numba", "cv2", "easydict", "termcolor")
 _PINS = {"hf-libero": "0.1.4", "robosuite": "1.4.0"}
@@ -26,13 +28,13 @@ def check_packages(accepted_mujoco: str) -> dict[str, str]:
 
 
 def _check_mujoco(accepted: str) -> None:
-    found = metadata.version("mujoco")
+    found = mujoco_version()
     if tuple(map(int, found.split(".")[:2])) >= _FIRST_UNUSABLE_MUJOCO:
-        raise UsageError(f"LIBERO cannot run on MuJoCo {found}. Run: pip install mujoco==3.3.2")
+        raise UsageError(f"LIBERO cannot run on MuJoCo {found}. Run: {install_command('3.3.2')}")
     if found != accepted:
         raise UsageError(
             f"MuJoCo {found} is installed, and the protocol asks for {accepted}. Versions differ in lighting "
-            f"and contacts, and so in scores. Run: pip install mujoco=={accepted}, or add -S mujoco={found}"
+            f"and contacts, and so in scores. Add -S mujoco={found}, or run: {install_command(accepted)}"
         )
 
 
@@ -43,7 +45,7 @@ def _check_torchvision() -> None:
         return
     try:
         run_isolated(_import_torchvision)
-    except ChildError:
+    except ProcessError:
         raise UsageError(
             f"torchvision {torchvision} does not load with torch {torch}, which stops transformers from "
             "loading models. LIBERO does not need it. Run: pip uninstall torchvision"

@@ -13,6 +13,7 @@ from udvla_envs.libero.catalog import instruction_of
 from udvla_envs.libero.expert import Expert
 from udvla_envs.libero.options import LiberoOptions
 from udvla_envs.libero.scene import Scene
+from udvla_envs.mujoco_health import has_diverged
 
 _GRIPPER_COMMANDS = {"open": -1.0, "hold": 0.0}
 
@@ -40,7 +41,7 @@ class LiberoSimulator(Simulator):
             self.scene.update_appearance()
 
     def begin_subtask(self, index: int) -> Subtask:
-        return Subtask(self.scene.task.name, instruction_of(self.scene.task))
+        return Subtask(self.scene.task.name, instruction_of(self.scene.task.name))
 
     def step(self, action: Actions, observed: bool) -> bool:
         self._arm.step(action.astype(np.float64), self._sense if observed else None)
@@ -49,6 +50,9 @@ class LiberoSimulator(Simulator):
 
     def observe(self) -> View:
         return View(self._cameras.develop() if self._cameras else {}, self._sensed_state.copy())
+
+    def diverged(self) -> bool:
+        return has_diverged(self.scene.data)
 
     def expert_action(self) -> Actions:
         self._expert = self._expert or Expert(self.scene, self._arm)

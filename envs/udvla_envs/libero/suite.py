@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import ClassVar
 
-from udvla_bench import ActionSpace, Installation, Protocol, Simulator, Suite, Task, UsageError
-from udvla_envs.libero.assets import check_assets, check_task_files, find_assets
-from udvla_envs.libero.catalog import CAMERAS, STEP_LIMITS, tasks_of
+from udvla_bench import ActionSpace, Part, Protocol, Simulator, Suite, Task, UsageError
+from udvla_bench.toolkit import Installation
+from udvla_envs.libero.assets import check_assets, check_code, check_task_files, find_assets
+from udvla_envs.libero.catalog import CAMERAS, STEP_LIMITS, instruction_of, tasks_of
 from udvla_envs.libero.gl import choose_backend, shared_context
 from udvla_envs.libero.options import LiberoOptions
 from udvla_envs.libero.packages import check_packages
@@ -14,6 +15,17 @@ from udvla_envs.libero.upstream import import_libero
 
 _SETTINGS = {"env_seed", "settle_steps", "settle_gripper", "mujoco"}
 _GROUPS_WITH_EXPERT = ("libero_spatial", "libero_object")
+_ACTION_PARTS = (
+    Part.position(relative=True, unit=0.05, frame="world"),
+    Part.rotation("rotation_vector", relative=True, unit=0.5, frame="world"),
+    Part.gripper(closed=1, open=-1),
+)
+_STATE_PARTS = (
+    Part.position(frame="world"),
+    Part.rotation("rotation_vector", frame="world"),
+    Part.gripper(closed=0, open=0.04),
+    Part.other("second finger", 1),
+)
 
 
 class Libero(Suite[LiberoOptions]):
@@ -38,7 +50,10 @@ class Libero(Suite[LiberoOptions]):
             step_limits=self._step_limits,
             cameras=dict.fromkeys(CAMERAS, (self.options.image_size, self.options.image_size)),
             state=("x", "y", "z", "rx", "ry", "rz", "finger_1", "finger_2"),
-            action=ActionSpace(convention="libero_delta", low=(-1.0,) * 7, high=(1.0,) * 7),
+            state_parts=_STATE_PARTS,
+            action=ActionSpace(
+                convention="libero_delta", low=(-1.0,) * 7, high=(1.0,) * 7, parts=_ACTION_PARTS
+            ),
             control_hz=20,
             settings=self.options.model_dump(include=_SETTINGS),
         )
@@ -51,6 +66,7 @@ class Libero(Suite[LiberoOptions]):
         versions = check_packages(self.options.mujoco)
         for group in self.groups:
             check_task_files(group)
+        check_code()
         self._backend, device = choose_backend(self.options.renderer)
         self._assets = find_assets(self.options.assets)
         caveats = self._departures()
@@ -61,6 +77,9 @@ class Libero(Suite[LiberoOptions]):
 
     def has_expert(self, task: Task) -> bool:
         return task.group in _GROUPS_WITH_EXPERT
+
+    def other_names(self, task: Task) -> Sequence[str]:
+        return (instruction_of(task.name),)
 
     def make_simulator(self, cameras: Sequence[str], gpu: int | None = None) -> Simulator:
         gl_context = shared_context(self._backend, gpu) if cameras else None

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from types import ModuleType
 
 from udvla_bench import UsageError
@@ -23,6 +23,7 @@ def package_folder(name: str) -> Path:
 def import_libero(assets: Path) -> None:
     """Make `libero.libero.envs` ready to build scenes from `assets`, loading no GL library."""
     if "robosuite" not in sys.modules:
+        _ensure_numba_cache()
         _preset_robosuite_macros()
     with TemporaryDirectory() as folder:
         # Without this file LIBERO asks a question on stdin, and writes the answer to ~/.libero.
@@ -55,6 +56,14 @@ def _assign(variables: dict[str, str | None]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+
+
+def _ensure_numba_cache() -> None:
+    """robosuite asks numba for a disk cache, which has no place if image and home are read-only."""
+    if "NUMBA_CACHE_DIR" not in os.environ and not os.access(package_folder("robosuite"), os.W_OK):
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        if not os.access(home if home.exists() else home.parent, os.W_OK):
+            os.environ["NUMBA_CACHE_DIR"] = mkdtemp(prefix="numba-")
 
 
 def _preset_robosuite_macros() -> None:

@@ -24,7 +24,7 @@ class Window:
     top: int
 
 
-class Sight:
+class Frustum:
     """What the camera of an abstract scene sees, on a square image."""
 
     def __init__(self, scene: mujoco.MjvScene, size: int) -> None:
@@ -80,7 +80,7 @@ class Mirror:
         shiny = (geom for geom in geoms if geom.type in flat and geom.reflectance and geom.rgba[3] >= _OPAQUE)
         return next(map(cls, shiny), None)
 
-    def window(self, sight: Sight) -> Window | None:
+    def window(self, sight: Frustum) -> Window | None:
         return sight.whole if self._corners is None else sight.window_around(self._corners)
 
     def reflect(self, points: Points) -> Points:

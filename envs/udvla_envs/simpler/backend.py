@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from udvla_bench import Actions, Image
-from udvla_envs.simpler.tasks import BridgeTask, Layout
+from udvla_bench import Actions
+from udvla_bench.toolkit import Image
+from udvla_envs.simpler.tasks import BridgeTask, ObjectPoses
 
 CAMERA = "3rd_view_camera"
 _FINGER_RANGE_M = (0.015, 0.037)
@@ -42,7 +43,7 @@ class Backend(ABC):
     env: Any = None
 
     @abstractmethod
-    def reset(self, task: BridgeTask, start: int | Layout) -> None:
+    def reset(self, task: BridgeTask, start: int | ObjectPoses) -> None:
         """Begin at the simulator's own episode id, or at a layout."""
 
     @abstractmethod

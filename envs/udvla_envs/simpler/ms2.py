@@ -11,9 +11,10 @@ import sapien.core as sapien
 from mani_skill2_real2sim.utils.registration import REGISTERED_ENVS
 from numpy.typing import NDArray
 
-from udvla_bench import Actions, Image
+from udvla_bench import Actions
+from udvla_bench.toolkit import Image
 from udvla_envs.simpler.backend import CAMERA, Backend, Scene, as_array
-from udvla_envs.simpler.tasks import BridgeTask, Layout
+from udvla_envs.simpler.tasks import BridgeTask, ObjectPoses
 
 
 class Ms2Backend(Backend):
@@ -25,7 +26,7 @@ class Ms2Backend(Backend):
         self._renderer = sapien.SapienRenderer(offscreen_only=True, device=device or "")
         self._scene_root = scene_root
 
-    def reset(self, task: BridgeTask, start: int | Layout) -> None:
+    def reset(self, task: BridgeTask, start: int | ObjectPoses) -> None:
         if self.env is not None:
             self.env.close()
         # A new environment for each episode, as in the official evaluation.
@@ -35,7 +36,7 @@ class Ms2Backend(Backend):
             scene_root=str(self._scene_root),
             model_ids=[task.source, task.target],
         )
-        if isinstance(start, Layout):
+        if isinstance(start, ObjectPoses):
             env._xy_configs = [np.array([start.source, start.target])]
             env._quat_configs = [start.quaternions()]
             start = 0

@@ -10,9 +10,10 @@ import torch
 from mani_skill.utils.registration import REGISTERED_ENVS
 from scipy.spatial.transform import Rotation
 
-from udvla_bench import Actions, Image
+from udvla_bench import Actions
+from udvla_bench.toolkit import Image
 from udvla_envs.simpler.backend import CAMERA, Backend, Scene, as_array
-from udvla_envs.simpler.tasks import BridgeTask, Layout
+from udvla_envs.simpler.tasks import BridgeTask, ObjectPoses
 
 # How the eggplant comes to rest in the original. Set down upright in the port, it rolls across the sink.
 _EGGPLANT_REST_HEIGHT_M = 0.9385
@@ -32,12 +33,12 @@ class Ms3Backend(Backend):
         self._blank_brdf = sapien.render.RenderTexture(np.zeros((1, 1, 4), np.uint8), 2, "R8G8B8A8Unorm")
         self._task: BridgeTask | None = None
 
-    def reset(self, task: BridgeTask, start: int | Layout) -> None:
+    def reset(self, task: BridgeTask, start: int | ObjectPoses) -> None:
         if task != self._task:
             self._build(task)
         env = self.env
         env.xyz_configs, env.quat_configs = self._own_layouts
-        if isinstance(start, Layout):
+        if isinstance(start, ObjectPoses):
             self._place(task, start)
             start = 0
         # Without a new scene, the solver's state carries over from the last episode.
@@ -45,7 +46,7 @@ class Ms3Backend(Backend):
         self._camera = env._sensors[CAMERA].camera._render_cameras[0]
         self._camera.set_texture("BRDFLUT", self._blank_brdf)
 
-    def _place(self, task: BridgeTask, layout: Layout) -> None:
+    def _place(self, task: BridgeTask, layout: ObjectPoses) -> None:
         """Make `layout` the port's only one."""
         positions = self.env.xyz_configs[:1].clone()
         positions[0, :, :2] = torch.tensor([layout.source, layout.target])

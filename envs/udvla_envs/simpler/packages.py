@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from udvla_bench import UsageError, fingerprint_files, require_extra
+from udvla_bench import UsageError
+from udvla_bench.toolkit import fingerprint_files, require_extra
 
 _MS3_VERSION = "3.0.1"
 

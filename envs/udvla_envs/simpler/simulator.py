@@ -7,7 +7,7 @@ import numpy as np
 from udvla_bench import Actions, Episode, Simulator, Subtask, View
 from udvla_envs.simpler.backend import Backend
 from udvla_envs.simpler.expert import Expert
-from udvla_envs.simpler.tasks import TASKS, Layout, ms2_eggplant_layout, training_layout
+from udvla_envs.simpler.tasks import TASKS, ObjectPoses, ms2_eggplant_layout, training_layout
 
 
 class WidowXSimulator(Simulator):
@@ -22,7 +22,7 @@ class WidowXSimulator(Simulator):
         self._expert = Expert(self._task)
         self.backend.reset(self._task, self._start(episode))
 
-    def _start(self, episode: Episode) -> int | Layout:
+    def _start(self, episode: Episode) -> int | ObjectPoses:
         if episode.training:
             return training_layout(self._task, episode.seed)
         if self._task.in_sink and self._moves_eggplant:
@@ -39,6 +39,9 @@ class WidowXSimulator(Simulator):
         scene = self.backend.scene()
         images = {"main": self.backend.draw()} if self._draws else {}
         return View(images, np.append(scene.gripper, scene.openness))
+
+    def diverged(self) -> bool:
+        return not np.isfinite(self.backend.scene().gripper).all()
 
     def expert_action(self) -> Actions:
         return self._expert.act(self.backend.scene())

@@ -5,16 +5,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from udvla_bench import (
-    ActionSpace,
-    Installation,
-    Options,
-    Protocol,
-    Simulator,
-    Suite,
-    Task,
-    fingerprint_files,
-)
+from udvla_bench import ActionSpace, Options, Part, Protocol, Simulator, Suite, Task
+from udvla_bench.toolkit import Installation, fingerprint_files
 from udvla_envs.simpler import packages, vulkan
 from udvla_envs.simpler.assets import find_ms2_assets, find_ms3_assets
 from udvla_envs.simpler.backend import Backend
@@ -23,6 +15,22 @@ from udvla_envs.simpler.tasks import EPISODES, TASKS
 BackendName = Literal["ms2", "ms3"]
 
 _USUAL_ACTION = (0.03, 0.03, 0.03, 0.3, 0.3, 0.3, 1.0)
+_ACTION_PARTS = (
+    Part.position(relative=True, frame="base"),
+    Part.rotation("rotation_vector", relative=True, frame="base"),
+    Part.gripper(closed=-1, open=1),
+)
+_STATE_PARTS = (
+    Part.position(frame="base"),
+    Part.rotation("quaternion_wxyz", frame="base"),
+    Part.gripper(closed=0, open=1),
+)
+_SIMPLER_NAMES = {
+    "spoon": "widowx_spoon_on_towel",
+    "carrot": "widowx_carrot_on_plate",
+    "stack": "widowx_stack_cube",
+    "eggplant": "widowx_put_eggplant_in_basket",
+}
 
 
 def _default_backend() -> BackendName:
@@ -56,8 +64,12 @@ class SimplerWidowX(Suite[WidowXOptions]):
             step_limits={name: self.options.step_limit or task.step_limit for name, task in TASKS.items()},
             cameras={"main": (480, 640)},
             state=("x", "y", "z", "qw", "qx", "qy", "qz", "openness"),
+            state_parts=_STATE_PARTS,
             action=ActionSpace(
-                convention="widowx_delta", low=tuple(-bound for bound in _USUAL_ACTION), high=_USUAL_ACTION
+                convention="widowx_delta",
+                low=tuple(-bound for bound in _USUAL_ACTION),
+                high=_USUAL_ACTION,
+                parts=_ACTION_PARTS,
             ),
             control_hz=5,
             settings=settings,
@@ -74,6 +86,14 @@ class SimplerWidowX(Suite[WidowXOptions]):
     def has_expert(self, task: Task) -> bool:
         return True
 
+    def other_names(self, task: Task) -> Sequence[str]:
+        rules = TASKS[task.name]
+        return (
+            _SIMPLER_NAMES[task.name],
+            rules.instruction,
+            *(rules.env_id + end for end in ("", "-v0", "-v1")),
+        )
+
     def prepare(self) -> Installation:
         if self.options.backend == "ms2":
             folder = packages.require_ms2()
@@ -87,7 +107,7 @@ class SimplerWidowX(Suite[WidowXOptions]):
         caveats = {
             "ManiSkill3 port": self.options.backend == "ms3",
             "stand-in assets": self.assets.stand_ins,
-            "software Vulkan": self._device.software,
+            "software Vulkan": Installation(renderer=self._device.name).draws_in_software,
             "changed step limit": self.options.step_limit is not None,
         }
         return Installation(

@@ -59,7 +59,7 @@ TASKS = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class ObjectPoses:
     """Where the two objects are dropped: world x and y in metres, and the source's yaw in radians."""
 
     source: tuple[float, float]
@@ -81,20 +81,20 @@ _BASKET = (-0.125, 0.025)
 _LEAST_SEPARATION_M = 0.14
 
 
-def ms2_eggplant_layout(episode_id: int) -> Layout:
+def ms2_eggplant_layout(episode_id: int) -> ObjectPoses:
     """The original simulator's start for an eggplant episode: one of 2 x 4 cells, at one of 3 yaws."""
     cell, turn = divmod(episode_id, 3)
     (x_low, y_low), (x_high, y_high) = _SINK
     position = (x_low, x_high)[cell // 4], float(np.linspace(y_low, y_high, 4)[cell % 4])
-    return Layout(position, _BASKET, (0, np.pi / 4, -np.pi / 4)[turn])
+    return ObjectPoses(position, _BASKET, (0, np.pi / 4, -np.pi / 4)[turn])
 
 
-def training_layout(task: BridgeTask, seed: int) -> Layout:
+def training_layout(task: BridgeTask, seed: int) -> ObjectPoses:
     """A start drawn from the same area as the evaluated ones, which lie on a grid."""
     rng = np.random.default_rng(seed)
     if task.in_sink:
-        return Layout(tuple(rng.uniform(*_SINK)), _BASKET, rng.uniform(-np.pi / 4, np.pi / 4))
+        return ObjectPoses(tuple(rng.uniform(*_SINK)), _BASKET, rng.uniform(-np.pi / 4, np.pi / 4))
     while True:
         source, target = rng.uniform(*_TABLE, size=(2, 2))
         if np.linalg.norm(source - target) >= _LEAST_SEPARATION_M:
-            return Layout(tuple(source), tuple(target), rng.uniform(-np.pi, np.pi))
+            return ObjectPoses(tuple(source), tuple(target), rng.uniform(-np.pi, np.pi))

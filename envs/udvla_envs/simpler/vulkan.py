@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from udvla_bench import ChildError, UsageError, run_isolated
+from udvla_bench import UsageError
+from udvla_bench.toolkit import ProcessError, run_isolated
 
 _REMEDY = (
     "On a GPU machine, install libvulkan1 and the GPU's Vulkan driver (in an NVIDIA container, set "
@@ -23,15 +24,11 @@ class VulkanDevice:
     cuda: bool
     """Whether the driver can place the renderer on a chosen CUDA device."""
 
-    @property
-    def software(self) -> bool:
-        return any(name in self.name.lower() for name in ("llvmpipe", "lavapipe", "swiftshader"))
-
 
 def find_device(probe: Callable[..., VulkanDevice], *args: object) -> VulkanDevice:
     try:
         return run_isolated(probe, *args)
-    except ChildError as error:
+    except ProcessError as error:
         raise UsageError(
             f"SAPIEN cannot start its Vulkan renderer, which WidowX always needs: {error}\n{_REMEDY}"
         ) from None

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from udvla_bench import Image
+from udvla_bench.toolkit import Image
 from udvla_envs.tabletop.world import World
 
 Floats = NDArray[np.float64]

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Arrangement:
     hand: Pose
     blocks: Mapping[str, Pose]
     fixtures: Mapping[str, int]
@@ -30,7 +30,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Chain:
-    layout: Layout
+    layout: Arrangement
     goals: tuple[Goal, ...]
     instructions: tuple[str, ...]
 
@@ -104,7 +104,7 @@ def _draw_chain(random: Random) -> Chain:
     return Chain(layout, tuple(goals), tuple(_pick(random, goal.instructions) for goal in goals))
 
 
-def _draw_layout(random: Random, columns: Mapping[str, int]) -> Layout:
+def _draw_layout(random: Random, columns: Mapping[str, int]) -> Arrangement:
     def within(limit: float) -> float:
         return limit * (2 * random.random() - 1)
 
@@ -115,7 +115,7 @@ def _draw_layout(random: Random, columns: Mapping[str, int]) -> Layout:
         for name, row in zip(BLOCKS, _ROWS_Y, strict=True)
     }
     hand = Pose(within(0.14), 0.03 + within(0.12), 0.1)
-    return Layout(hand, blocks, {skill: _pick(random, (-1, 1)) for skill in _FIXTURE_THINGS})
+    return Arrangement(hand, blocks, {skill: _pick(random, (-1, 1)) for skill in _FIXTURE_THINGS})
 
 
 def _pick(random: Random, options: Sequence[T]) -> T:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from udvla_bench import Actions, Episode, Simulator, Subtask, View
+from udvla_envs.mujoco_health import has_diverged
 from udvla_envs.tabletop.cameras import MainCamera, WristCamera
 from udvla_envs.tabletop.chains import evaluated_chain, training_chain
 from udvla_envs.tabletop.expert import expert_action
@@ -35,6 +36,9 @@ class TabletopSimulator(Simulator):
         images = {name: camera.draw() for name, camera in self._cameras.items()}
         state = self._world.state
         return View(images, np.array([*state.hand, state.opening]))
+
+    def diverged(self) -> bool:
+        return has_diverged(self._world.data)
 
     def expert_action(self) -> Actions:
         return expert_action(self._goal, self._world.state)

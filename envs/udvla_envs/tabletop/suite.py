@@ -1,9 +1,10 @@
 """The tabletop suite's protocol and episodes."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 
-from udvla_bench import ActionSpace, Installation, Options, Protocol, Simulator, Suite, Task
+from udvla_bench import ActionSpace, Options, Part, Protocol, Simulator, Suite, Task
+from udvla_bench.toolkit import Installation
+from udvla_envs.mujoco_version import mujoco_version
 from udvla_envs.tabletop.chains import CHAIN_COUNT, CHAIN_LENGTH
 
 _PROTOCOL = Protocol(
@@ -13,7 +14,21 @@ _PROTOCOL = Protocol(
     step_limits={"tabletop": 48},
     cameras={"main": (240, 320), "wrist": (32, 32)},
     state=("x", "y", "z", "yaw", "opening"),
-    action=ActionSpace(convention="tabletop_delta", low=(-1.0,) * 7, high=(1.0,) * 7),
+    state_parts=(
+        Part.position(frame="world"),
+        Part.rotation("yaw", frame="world"),
+        Part.gripper(closed=0, open=0.1),
+    ),
+    action=ActionSpace(
+        convention="tabletop_delta",
+        low=(-1.0,) * 7,
+        high=(1.0,) * 7,
+        parts=(
+            Part.position(relative=True, unit=0.03, frame="world"),
+            Part.rotation("euler", relative=True, unit=0.4, frame="world"),
+            Part.gripper(closed=-1, open=1),
+        ),
+    ),
     control_hz=10,
 )
 
@@ -32,7 +47,7 @@ class Tabletop(Suite[Options]):
         return [Task(name="chain", id=0, group="tabletop", episodes=CHAIN_COUNT)]
 
     def prepare(self) -> Installation:
-        return Installation(versions={"mujoco": version("mujoco")}, renderer="rays")
+        return Installation(versions={"mujoco": mujoco_version()}, renderer="rays")
 
     def has_expert(self, task: Task) -> bool:
         return True

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from udvla_bench import Actions
-from udvla_envs.tabletop.chains import Layout
+from udvla_envs.tabletop.chains import Arrangement
 from udvla_envs.tabletop.state import BLOCKS, DRAWER_END, SLIDER_END, Pose, TableState
 
 _PHYSICS_STEPS = 10
@@ -29,7 +29,7 @@ class World:
         self._light = False
         self._pressed = False
 
-    def reset(self, layout: Layout) -> TableState:
+    def reset(self, layout: Arrangement) -> TableState:
         mujoco.mj_resetData(self.model, self.data)
         for name, (x, y, z, yaw) in layout.blocks.items():
             self._qpos[name][:] = (x, y, z, math.cos(yaw / 2), 0, 0, math.sin(yaw / 2))

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from udvla_bench.cli.table_output import Format, OutFile, choose_format, emit
-from udvla_bench.errors import ExitCode
+from udvla_bench.core.errors import ExitCode
 
 
 def compare(
@@ -18,8 +18,8 @@ def compare(
     ] = None,
 ) -> None:
     """Say whether the gap between runs is real, by pairing them episode by episode."""
-    from udvla_bench.tables.comparison import MAX_FLIPS, compare_runs
-    from udvla_bench.tables.files import find_runs
+    from udvla_bench.analysis.run import find_runs
+    from udvla_bench.reporting.tables.comparison import MAX_FLIPS, compare_runs
 
     format = choose_format(format, out)
     comparison = compare_runs(*(find_runs([path]) for path in (baseline, *others)))

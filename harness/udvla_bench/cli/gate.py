@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from udvla_bench.errors import UsageError
+from udvla_bench.core.errors import UsageError
 
 
 def gate(
@@ -18,9 +18,9 @@ def gate(
     ] = None,
 ) -> None:
     """Exit with 1 if a run's score or speed has really dropped, and with 3 if it is incomplete."""
-    from udvla_bench.gate.judging import SPEED_TOLERANCE, gate_runs, pair_folders
-    from udvla_bench.tables.files import write_text
-    from udvla_bench.tables.render import print_tables
+    from udvla_bench.analysis.gate import SPEED_TOLERANCE, pair_folders
+    from udvla_bench.reporting.render import print_tables, write_text
+    from udvla_bench.reporting.verdict import gate_runs
 
     if len(runs) != len(baseline):
         raise UsageError(f"Give one --baseline for each run: there are {len(baseline)} for {len(runs)}.")

@@ -1,11 +1,11 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from udvla_bench.cli.arguments import SuiteOptions, parse_assignments
-from udvla_bench.errors import ExitCode
+from udvla_bench.cli.arguments import Split, SuiteOptions, assignments
+from udvla_bench.core.errors import ExitCode
+from udvla_bench.core.progress import say
 
 
 def import_trials(
@@ -24,26 +24,27 @@ def import_trials(
         str | None, Option(help="The suite whose episodes these are, to compare with its runs.")
     ] = None,
     suite_options: SuiteOptions = None,
-    split: Annotated[str | None, Option(help="The policy's training split, as in ABC->D.")] = None,
+    split: Split = None,
 ) -> None:
     """Turn a CSV of trials, from a real robot or another harness, into a run folder."""
-    from udvla_bench.tables.render import print_tables
-    from udvla_bench.tables.report import Report
-    from udvla_bench.trials import importing
+    from udvla_bench.analysis.run import load_run
+    from udvla_bench.data.trials import importing
+    from udvla_bench.reporting.render import print_tables
+    from udvla_bench.reporting.report import Report
 
-    runs = importing.import_trials(
+    folders = importing.import_trials(
         file,
         out or Path("runs", file.stem),
         label=label,
         benchmark=benchmark,
         chain_length=chain_length,
         suite=suite,
-        suite_options=parse_assignments(suite_options),
+        suite_options=assignments(suite_options),
         split=split,
-        notify=lambda message: print(message, file=sys.stderr),
+        notify=say,
     )
-    contents = Report.of(runs)
+    contents = Report.of([load_run(folder) for folder in folders])
     print_tables(contents.tables())
-    print(f"Wrote {', '.join(str(run.folder) for run in runs)}", file=sys.stderr)
+    say(f"Wrote {', '.join(map(str, folders))}")
     if not contents.complete:
         raise Exit(ExitCode.INCOMPLETE)

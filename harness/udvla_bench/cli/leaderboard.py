@@ -18,9 +18,9 @@ def leaderboard(
     ] = True,
 ) -> None:
     """Rank runs beside published results, and write a static site."""
-    from udvla_bench.leaderboard.site import write_leaderboard
-    from udvla_bench.tables.files import find_runs
-    from udvla_bench.tables.render import print_tables
+    from udvla_bench.analysis.run import find_runs
+    from udvla_bench.reporting.leaderboard.site import write_leaderboard
+    from udvla_bench.reporting.render import print_tables
 
     print_tables(write_leaderboard(find_runs(runs or ()), out, published or (), packaged=packaged))
     print(f"Open {out / 'index.html'}", file=sys.stderr)

@@ -2,28 +2,59 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from udvla_bench.entry_points import installed, load_entry_point
-from udvla_bench.errors import UsageError, unknown_name
+from udvla_bench.core.entry_points import installed, load_entry_point
+from udvla_bench.core.errors import UsageError, unknown_name
+
+_KINDS = {
+    "suite": "Suites",
+    "policy": "Policies",
+    "policy wrapper": "Policy wrappers",
+    "suite wrapper": "Suite wrappers",
+}
 
 
 def list_plugins(
-    name: Annotated[str | None, Argument(help="A suite or policy, to see its options and tasks.")] = None,
+    name: Annotated[str | None, Argument(help="A suite, policy or wrapper, to see its options.")] = None,
 ) -> None:
-    """List the suites and policies, or the options and tasks of one."""
+    """List the suites, policies and wrappers, or the options of one."""
     if name is None:
-        for kind, title in (("suite", "Suites"), ("policy", "Policies")):
-            _print_table(title, [(each, _summary(kind, each)) for each in installed(kind)])
+        for kind, title in _KINDS.items():
+            if installed(kind):
+                _print_table(title, [(each, _summary(kind, each)) for each in installed(kind)])
         print("`udvla-bench list NAME` shows the options of one.")
-    elif name in installed("suite"):
-        from udvla_bench.plugins import load_suite
+        return
+    kinds = [kind for kind in _KINDS if name in installed(kind)]
+    if not kinds:
+        raise unknown_name(
+            "suite, policy or wrapper", name, [each for kind in _KINDS for each in installed(kind)]
+        )
+    for kind in kinds:
+        _print_options(load_entry_point(kind, name), f"Options of the {kind} {name}")
+    if "suite" in kinds:
+        _print_suite(name)
 
-        _print_options(load_entry_point("suite", name), f"Options of {name} (-S)")
-        tasks = load_suite(name).tasks
-        _print_table("Tasks", [(str(task.id), task.name, f"{task.episodes} episodes") for task in tasks])
-    elif name in installed("policy"):
-        _print_options(load_entry_point("policy", name), f"Options of {name} (-P)")
-    else:
-        raise unknown_name("suite or policy", name, [*installed("suite"), *installed("policy")])
+
+def _print_suite(name: str) -> None:
+    from udvla_bench.core.conventions import with_columns
+    from udvla_bench.core.plugins import load_suite
+
+    suite = load_suite(name)
+    for title, parts in (("Action", suite.protocol.action.parts), ("State", suite.protocol.state_parts)):
+        rows = [
+            (
+                f"[{columns.start}:{columns.stop}]",
+                part.title,
+                ", ".join(
+                    f"{k}={v}"
+                    for k, v in part.model_dump(
+                        exclude={"name", "size", "arm"}, exclude_defaults=True
+                    ).items()
+                ),
+            )
+            for part, columns in with_columns(parts)
+        ]
+        _print_table(title, rows or [("not described",)])
+    _print_table("Tasks", [(str(task.id), task.name, f"{task.episodes} episodes") for task in suite.tasks])
 
 
 def _summary(kind: str, name: str) -> str:

@@ -14,13 +14,19 @@ def run(
     checkpoint: arguments.Checkpoint = None,
     policy_options: arguments.PolicyOptions = None,
     suite_options: arguments.SuiteOptions = None,
-    tasks: Annotated[str | None, Option(help="Task names or ids, separated by commas.")] = None,
-    episodes: Annotated[int | None, Option(help="The first N episodes of each task, or chains.")] = None,
-    episode_ids: Annotated[str | None, Option(help="Episode ids, separated by commas.")] = None,
+    policy_wrappers: arguments.PolicyWrappers = None,
+    suite_wrappers: arguments.SuiteWrappers = None,
+    tasks: arguments.Tasks = None,
+    episodes: arguments.Episodes = None,
+    episode_ids: arguments.EpisodeIds = None,
     repeats: Annotated[int | None, Option(help="Run every episode under N policy seeds.")] = None,
     seed: Annotated[int | None, Option(help="The root of the policy seeds (0).")] = None,
     out: arguments.Out = None,
-    label: Annotated[str | None, Option(help="The run's name in tables.")] = None,
+    label: arguments.Label = None,
+    split: arguments.Split = None,
+    resume_anyway: arguments.ResumeAnyway = False,
+    fresh: arguments.Fresh = False,
+    replace: arguments.Replace = False,
     video: Annotated[bool, Option("--video", help="Film each episode, and save predicted frames.")] = False,
     video_limit: Annotated[int | None, Option(help="Film only the first N episodes of each task.")] = None,
     workers: arguments.Workers = None,
@@ -32,23 +38,26 @@ def run(
         float | None, Option("--simulator-timeout", help="Seconds for a reset or a chunk (120).")
     ] = None,
     policy_timeout_s: Annotated[
-        float | None, Option("--policy-timeout", help="Seconds for a call of the policy (900).")
+        float | None, Option("--policy-timeout", help="Seconds for the policy to load or answer (900).")
     ] = None,
 ) -> None:
     """Evaluate a policy on a suite and print the table. The same command resumes."""
-    settings = {name: value for name, value in locals().items() if value is not None}
-    settings["policy_options"] = arguments.parse_assignments(policy_options)
-    settings["suite_options"] = arguments.parse_assignments(suite_options)
+    given = dict(locals())
 
-    from udvla_bench.records.writer import write_atomically
-    from udvla_bench.running.evaluate import IncompleteRun, evaluate
-    from udvla_bench.tables.report import print_report, render_report
+    from udvla_bench.reporting.report import print_report, store_report
+    from udvla_bench.running.evaluation import Evaluation, IncompleteRun
+    from udvla_bench.running.settings import RunSettings
 
+    settings, request = arguments.pick(RunSettings, given, "run"), arguments.policy_request(given)
     try:
-        with redirect_stdout(sys.stderr):
-            result = evaluate(**settings)
+        with (
+            redirect_stdout(sys.stderr),
+            arguments.simulators(given, "run") as simulators,
+            Evaluation(simulators, request, settings) as evaluation,
+        ):
+            result = evaluation.complete()
     except IncompleteRun as incomplete:
         print_report([incomplete.run])
         stop_incomplete(str(incomplete))
     print_report([result])
-    write_atomically(result.folder / "report.md", render_report([result], "markdown").encode())
+    store_report(result)

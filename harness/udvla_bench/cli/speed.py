@@ -6,15 +6,19 @@ from typing import Annotated
 from typer import Option
 
 from udvla_bench.cli import arguments
-from udvla_bench.errors import UsageError
+from udvla_bench.core.entry_points import built_in
+from udvla_bench.core.progress import say
 
 
 def speed(
     policy: arguments.PolicyName,
-    suite: arguments.SuiteName = "calvin",
+    suite: Annotated[
+        str | None, Option(help="Gives the cameras and lengths. By default the first listed.")
+    ] = None,
     checkpoint: arguments.Checkpoint = None,
     policy_options: arguments.PolicyOptions = None,
     suite_options: arguments.SuiteOptions = None,
+    policy_wrappers: arguments.PolicyWrappers = None,
     batch_sizes: Annotated[
         str, Option("--batch-sizes", "--batch-size", help="Separated by commas.")
     ] = "1,4,16",
@@ -23,29 +27,16 @@ def speed(
         Path | None, Option(help="Demonstrations to take frames from, in place of noise.")
     ] = None,
     out: arguments.Out = None,
-    label: Annotated[str | None, Option(help="The run's name in tables.")] = None,
+    label: arguments.Label = None,
 ) -> None:
-    """Time a policy without a simulator. For UD-VLA, --checkpoint random:8b needs no weights."""
-    try:
-        sizes = [int(size) for size in batch_sizes.replace(",", " ").split()]
-    except ValueError:
-        raise UsageError("--batch-sizes takes whole numbers, as in --batch-sizes 1,4,16.") from None
+    """Time a policy without a simulator."""
+    given = {**locals(), "suite": suite or built_in("suite")[0], "batch_sizes": batch_sizes.replace(" ", ",")}
 
-    from udvla_bench.speed.timing import measure_speed
-    from udvla_bench.tables.report import print_report
+    from udvla_bench.reporting.report import print_report
+    from udvla_bench.running.timing.measuring import SpeedSettings, measure_speed
 
-    with redirect_stdout(sys.stderr):
-        run = measure_speed(
-            suite,
-            policy,
-            checkpoint=checkpoint,
-            policy_options=arguments.parse_assignments(policy_options),
-            suite_options=arguments.parse_assignments(suite_options),
-            batch_sizes=sizes,
-            calls=calls,
-            data=data,
-            out=out,
-            label=label,
-        )
-        print(f"Run folder: {run.folder}")
-    print_report([run])
+    settings = arguments.pick(SpeedSettings, given, "speed")
+    with redirect_stdout(sys.stderr), arguments.simulators(given, "speed") as simulators:
+        timing = measure_speed(simulators, arguments.policy_request(given), settings)
+    say(f"Run folder: {timing.folder}")
+    print_report([timing])

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from udvla_bench.cli import arguments
 from udvla_bench.cli.app import stop_incomplete
-from udvla_bench.errors import UsageError
+from udvla_bench.core.errors import UsageError
 
 
 def study(
@@ -22,31 +22,47 @@ def study(
     workers: arguments.Workers = None,
     gpus: arguments.Gpus = None,
     ray_address: arguments.RayAddress = None,
+    resume_anyway: arguments.ResumeAnyway = False,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Play every run again. The old ones are kept under superseded/.")
+    ] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Delete the records in --results that new ones displace.")
+    ] = False,
 ) -> None:
     """Train, evaluate and time what a study file lists, and write its tables. The same command resumes."""
-    from udvla_bench.study.file import read_study
-    from udvla_bench.study.outputs import copy_records, load_cells, study_tables, write_tables
-    from udvla_bench.study.runner import RUNS_FOLDER, Shortfall, StudyRunner
-    from udvla_bench.tables.render import print_tables
+    given = dict(locals())
+
+    from udvla_bench.reporting.render import print_tables
+    from udvla_bench.running.resources import Resources
+    from udvla_bench.running.settings import Placement, Reuse
+    from udvla_bench.studies.file import read_study
+    from udvla_bench.studies.outputs import copy_records, load_cells, study_tables, write_tables
+    from udvla_bench.studies.runner import RUNS_FOLDER, Shortfall, StudyRunner
 
     plan = read_study(file).with_default_checkpoint(checkpoint)
     out = out or Path("runs", file.stem)
     if tables_only:
         shortfall, root = Shortfall(), results or out / RUNS_FOLDER
-        if not (cells := load_cells(plan, root)):
+        if not (records := load_cells(plan, root)):
             raise UsageError(f"{root} holds none of this study's runs. Run it without --tables-only.")
     else:
-        with redirect_stdout(sys.stderr):
-            shortfall = StudyRunner(
-                plan, out, {"workers": workers, "gpus": gpus, "ray_address": ray_address}
-            ).run()
-        cells = [
+        placement = arguments.pick(Placement, {**given, "workers": workers or plan.workers}, "study")
+        with redirect_stdout(sys.stderr), Resources(placement, isolate_policies=True) as resources:
+            shortfall = StudyRunner(plan, out, resources, arguments.pick(Reuse, given, "study")).run()
+        records = [
             pair for pair in load_cells(plan, out / RUNS_FOLDER) if pair[0].path not in shortfall.refused
         ]
         if results:
-            copy_records(cells, results)
-    tables = study_tables(plan, cells, shortfall.reasons)
-    write_tables(tables, reports or out / "reports")
+            copy_records(records, results, out, replace=replace)
+    tables = study_tables(plan, records, shortfall.reasons)
+    # Named reports follow the records in --results, which an incomplete run has not displaced.
+    kept = (
+        study_tables(plan, load_cells(plan, results), shortfall.reasons)
+        if results and shortfall.reasons
+        else tables
+    )
+    write_tables(kept if reports else tables, reports or out / "reports")
     print_tables([table for group in tables.values() for table in group])
     if shortfall.refused:
         first = min(shortfall.refused)

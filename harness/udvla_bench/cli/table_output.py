@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from udvla_bench.tables.model import Table
+    from udvla_bench.reporting.table import Table
 
 Format = Annotated[
     str | None,
@@ -21,7 +21,7 @@ OutFile = Annotated[Path | None, Option("--out", help="Write the tables to this 
 
 def choose_format(format: str | None, out: Path | None) -> str | None:
     """None leaves it to where the output goes: a terminal or a pipe."""
-    from udvla_bench.tables.render import SUFFIXES, check_format
+    from udvla_bench.reporting.render import SUFFIXES, check_format
 
     if format is None:
         return SUFFIXES.get(out.suffix.lower(), "markdown") if out else None
@@ -30,8 +30,7 @@ def choose_format(format: str | None, out: Path | None) -> str | None:
 
 
 def emit(tables: Sequence["Table"], format: str | None, out: Path | None) -> None:
-    from udvla_bench.tables.files import write_text
-    from udvla_bench.tables.render import print_tables, render_tables
+    from udvla_bench.reporting.render import print_tables, render_tables, write_text
 
     if format is None:
         print_tables(tables)

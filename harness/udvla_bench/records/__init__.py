@@ -1,1 +1,1 @@
-"""The run folder: its format, identity, reader and writer."""
+"""The run folder: its format, its identity, and who may write it."""

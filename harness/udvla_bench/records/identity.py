@@ -1,123 +1,117 @@
 """What makes a run the run that it is, and how two of them differ."""
 
-import contextlib
-import inspect
-import platform
-import sys
-from collections.abc import Iterator, Mapping
-from datetime import datetime, timezone
-from importlib import metadata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from udvla_bench import machine
-from udvla_bench.hashing import fingerprint, fingerprint_files
-from udvla_bench.plugins import PolicyChoice
-from udvla_bench.policy import Policy
-from udvla_bench.records.schema import Hardware, Plan, PolicyRecord, RunHeader, SuiteRecord
-from udvla_bench.suite import Installation, Suite
+from udvla_bench.core.errors import UsageError
+from udvla_bench.core.hashing import fingerprint
+from udvla_bench.records.schema import Header, PluginRecord, PolicyRecord, SuiteRecord
 
-_PACKAGES = ("udvla-bench", "numpy", "scipy", "torch", "transformers", "mujoco", "pybullet", "sapien")
-
-
-def make_header(
-    suite: SuiteRecord, policy: PolicyRecord, plan: Plan, *, seed: int = 0, label: str | None = None
-) -> RunHeader:
-    """The header of a run made now, on this machine."""
-    checkpoint = f" ({Path(policy.checkpoint).name})" if policy.checkpoint else ""
-    return RunHeader(
-        identity=fingerprint(identity_fields(suite, policy, seed)),
-        label=label or policy.name + checkpoint,
-        created=datetime.now(timezone.utc).replace(microsecond=0),
-        suite=suite,
-        policy=policy,
-        seed=seed,
-        plan=plan,
-        packages=_package_versions(),
-        hardware=Hardware(cpu=machine.cpu_name(), cores=machine.core_count(), gpus=machine.gpu_names()),
-    )
+_NAMES = {
+    "policy.fingerprint": "the checkpoint's content",
+    "policy.code": "the policy's code",
+    "suite.code": "the suite's code",
+    "suite.renderer": "the renderer",
+}
 
 
-def describe_suite(name: str, suite: Suite, installation: Installation) -> SuiteRecord:
-    return SuiteRecord(
-        name=name,
-        options=suite.options.model_dump(mode="json"),
-        protocol=suite.protocol,
-        tasks=tuple(suite.tasks),
-        versions=dict(installation.versions),
-        renderer=installation.renderer,
-        caveats=installation.caveats,
-    )
+class ChangedRun(UsageError):
+    """A folder holds work that cannot be shown to be that of the present command."""
+
+    def __init__(self, folder: Path, changes: Sequence[object], *, may_continue: bool) -> None:
+        self.changes = "; ".join(map(str, changes[:6]))
+        remedy = "If that is harmless, add --resume-anyway" if may_continue else "Undo that to resume it"
+        super().__init__(
+            f"{folder} holds other work. Changed: {self.changes}. {remedy}. To start again, choose another "
+            "--out, or add --fresh to keep the old work under superseded/, or --replace to delete it."
+        )
 
 
-def describe_policy(choice: PolicyChoice, policy: Policy) -> PolicyRecord:
-    """A policy that does not say what its checkpoint holds gets the hash of the files named."""
-    info = policy.info.model_dump()
-    info["checkpoint"] = info["checkpoint"] or choice.checkpoint
-    if not info["fingerprint"] and choice.checkpoint and (path := Path(choice.checkpoint)).exists():
-        info["fingerprint"] = fingerprint_files(filter(Path.is_file, [path, *sorted(path.rglob("*"))]))
-    if policy.needs.expert:
-        info["caveats"] = tuple(dict.fromkeys([*info["caveats"], "privileged state"]))
-    options = choice.options.model_dump(mode="json")
-    return PolicyRecord(name=choice.name, options=options, code=_code_fingerprint(choice.source), **info)
+@dataclass(frozen=True)
+class Change:
+    field: str
+    old: Any
+    new: Any
+
+    @property
+    def name(self) -> str:
+        return _NAMES.get(self.field, self.field)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.old!r:.60} -> {self.new!r:.60})"
 
 
-def identity_fields(suite: SuiteRecord, policy: PolicyRecord, seed: int) -> dict[str, Any]:
-    return {
-        "suite": suite.model_dump(mode="json", exclude={"renderer"}),
-        "policy": policy.model_dump(mode="json", exclude={"checkpoint"}),
-        "seed": seed,
-    }
+@dataclass(frozen=True)
+class Changes:
+    definition: list[Change]
+    """What the user asked for differs, so this is another run."""
+    contents: list[Change]
+    """Code, weights or the simulator differ, which may or may not bear on a score."""
+    upgraded: bool
+    """Whether a newer or older release of a plugin stands in for the one that began the run."""
+
+    @property
+    def all(self) -> list[Change]:
+        return self.definition + self.contents
 
 
-def identity_changes(old: RunHeader, new: RunHeader) -> list[str]:
-    """A phrase for each field that keeps `new` from continuing `old`."""
-    before, after = (identity_fields(header.suite, header.policy, header.seed) for header in (old, new))
-    names = {"policy.fingerprint": "the checkpoint's content", "policy.code": "the policy's code"}
-    return [
-        f"{names.get(field, field)} ({was!r:.60} -> {now!r:.60})"
-        for field, was, now in differences(before, after)
-    ]
+def identity_of(suite: SuiteRecord, policy: PolicyRecord, seed: int) -> str:
+    codes = [plugin.code for plugin in _plugins(suite, policy).values()]
+    return fingerprint(_definition(suite, policy, seed), _contents(suite, policy), codes)
 
 
-def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """The dotted name and both values of each leaf in which two nested mappings differ."""
+def compare_headers(old: Header, new: Header) -> Changes:
+    """An upgrade changes code and adds settings as a matter of course, so neither counts then."""
+    contents = list(differences(_contents(old.suite, old.policy), _contents(new.suite, new.policy)))
+    upgraded, earlier = False, _plugins(old.suite, old.policy)
+    for place, plugin in _plugins(new.suite, new.policy).items():
+        before = earlier.get(place, plugin)
+        if before.release != plugin.release or old.format_version == 1:  # format 1 hashed code another way
+            upgraded = True
+        elif before.code != plugin.code:
+            contents.append(Change(f"{place}.code", before.code, plugin.code))
+    if upgraded:
+        contents = [
+            each for each in contents if not (each.field.startswith("policy.settings") and each.old is None)
+        ]
+    if new.policy.cameras == ():
+        contents = [each for each in contents if each.field != "suite.renderer"]
+    asked_then, asked_now = (_definition(header.suite, header.policy, header.seed) for header in (old, new))
+    return Changes(list(differences(asked_then, asked_now)), contents, upgraded)
+
+
+def differences(old: Any, new: Any, path: str = "") -> Iterator[Change]:
+    """Each leaf in which two nested mappings differ, by its dotted name. A missing one reads as None."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for key in {**old, **new}:
             yield from differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
     elif old != new:
-        yield path, old, new
+        yield Change(path, old, new)
 
 
-def _code_fingerprint(source: Any) -> str | None:
-    """Hashes a plugin's whole package, or a loose file with the neighbours that are imported."""
-    module = inspect.getmodule(source) or inspect.getmodule(type(source))
-    if not (file := getattr(module, "__file__", None)) or not Path(file).is_file():
-        return None
-    folder = Path(file).parent
-    if (folder / "__init__.py").exists():
-        return fingerprint_files(sorted(folder.rglob("*.py")))
-    return fingerprint_files([Path(file), *sorted(_imported_from(folder) - {Path(file)})])
+def _definition(suite: SuiteRecord, policy: PolicyRecord, seed: int) -> dict[str, Any]:
+    def asked(plugin: SuiteRecord | PolicyRecord) -> dict[str, Any]:
+        options = {name: value for name, value in plugin.options.items() if name != "training_split"}
+        wrappers = [[wrapper.name, wrapper.options] for wrapper in plugin.wrappers]
+        return {"name": plugin.name, "options": options, "wrappers": wrappers}
 
-
-def _imported_from(folder: Path) -> set[Path]:
-    if folder.name == "site-packages":
-        return set()
-    files = {
-        name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())
-    }
+    tasks = [task.model_dump() for task in suite.tasks]
     return {
-        Path(file)
-        for name, file in files.items()
-        if isinstance(file, str)
-        and file.endswith(".py")
-        and file.startswith(str(folder / name.partition(".")[0]))
+        "suite": {**asked(suite), "protocol": suite.protocol.rules(), "tasks": tasks},
+        "policy": asked(policy),
+        "seed": seed,
     }
 
 
-def _package_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    return versions
+def _contents(suite: SuiteRecord, policy: PolicyRecord) -> dict[str, Any]:
+    return {
+        "suite": {"versions": suite.versions, "renderer": suite.renderer},
+        "policy": {"fingerprint": policy.fingerprint, "settings": policy.settings},
+    }
+
+
+def _plugins(suite: SuiteRecord, policy: PolicyRecord) -> dict[str, PluginRecord]:
+    wrappers = {f"wrappers.{wrapper.name}": wrapper for wrapper in (*suite.wrappers, *policy.wrappers)}
+    return {"suite": suite, "policy": policy, **wrappers}

@@ -2,29 +2,33 @@
 
 import itertools
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from udvla_bench.records.run import load_run
-from udvla_bench.records.schema import HEADER_FILE, RunHeader
+from udvla_bench.core.errors import UsageError
+from udvla_bench.records.identity import compare_headers
+from udvla_bench.records.run import RunRecord, read_header
+from udvla_bench.records.schema import Header, RunHeader
 
 
-def default_folder(root: Path, header: RunHeader, *, filmed: bool, resumable: bool) -> Path:
-    """A folder under `root` whose run this one continues, or else a new one.
-
-    A run is continued only if it holds no episode that was not asked for. A finished one is reused
-    only if the weights have a fingerprint: a server or a function may be another model by now.
-    """
-    words = [header.suite.name, header.policy.name, header.identity[:8], *["video"] * filmed]
-    stem = "-".join(re.sub(r"[^A-Za-z0-9_-]+", "_", word)[:40] for word in words)
-    for number in itertools.count(1):
-        folder = root / (stem if number == 1 else f"{stem}-{number}")
-        if not (folder / HEADER_FILE).exists() or (resumable and _continues(header, folder)):
-            break
-    return folder
+def new_folder(root: Path, header: Header) -> Path:
+    stem = f"{_prefix(header)}{header.identity[:8]}"
+    folders = (root / (stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())
 
 
-def _continues(header: RunHeader, folder: Path) -> bool:
-    run = load_run(folder)
-    if run.header.plan.joined(header.plan) != header.plan:
-        return False
-    return header.policy.fingerprint is not None or len(run.scored) < header.plan.size
+def earlier_runs(root: Path, header: Header) -> list[RunRecord]:
+    """Those under `root` that were asked for in the same way, newest first."""
+    runs = []
+    for folder in root.glob(f"{_prefix(header)}*"):
+        with suppress(UsageError):
+            stored = read_header(folder)
+            if isinstance(stored, RunHeader) and not compare_headers(stored, header).definition:
+                runs.append(RunRecord(folder, stored))
+    return sorted(runs, key=lambda run: (run.header.created, len(run.folder.name), run.folder), reverse=True)
+
+
+def _prefix(header: Header) -> str:
+    return "".join(
+        re.sub(r"[^A-Za-z0-9_-]+", "_", word)[:40] + "-" for word in (header.suite.name, header.policy.name)
+    )

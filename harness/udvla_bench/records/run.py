@@ -1,44 +1,74 @@
 """Reading a run folder."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
 from pydantic import ValidationError
 
-from udvla_bench.errors import UsageError, refuse_newer_format
-from udvla_bench.options import describe_problems
+from udvla_bench.core.errors import UsageError
+from udvla_bench.core.files import file_stem, read_fields, unreadable, validate
+from udvla_bench.core.options import describe_problems
+from udvla_bench.core.selection import MAX_REPEATS
+from udvla_bench.records.rollouts import RolloutRecord
 from udvla_bench.records.schema import (
     EPISODES_FILE,
     FORMAT_VERSION,
     HEADER_FILE,
+    ROLLOUTS_FILE,
+    VIDEOS_FOLDER,
     EpisodeKey,
     EpisodeRecord,
+    Header,
+    Plan,
     RunHeader,
 )
 
 if TYPE_CHECKING:
     import pandas as pd
 
+MAX_EPISODES = 10_000_000
+_RESTORE = "Restore it from a copy."
+RunT = TypeVar("RunT", bound="RunRecord")
+
 
 @dataclass(frozen=True)
-class Run:
-    """A run folder. Its episodes are read on first use."""
+class RunRecord:
+    """A folder of played episodes. They are read on first use."""
 
     folder: Path
     header: RunHeader
 
-    @cached_property
-    def records(self) -> list[EpisodeRecord]:
-        """The result of each episode attempted so far, sorted by task, episode and repeat."""
+    def only(self: RunT, plan: Plan) -> RunT:
+        """The same folder, as if `plan` were all that had been asked for."""
+        return replace(self, header=self.header.model_copy(update={"plan": plan}))
+
+    def read_results(self, *, planned_only: bool = True) -> dict[EpisodeKey, EpisodeRecord]:
+        """Each attempted episode's result: its scored attempt or, without one, its last error."""
+        plan = self.header.plan
+        planned = {task: frozenset(ids) for task, ids in plan.episodes.items()}
         results: dict[EpisodeKey, EpisodeRecord] = {}
         for record in read_attempts(self.folder, self.header):
-            key = record.key
-            if key not in results or results[key].status == "error":
-                results[key] = record
+            if planned_only and (
+                record.episode not in planned.get(record.task, ()) or record.repeat >= plan.repeats
+            ):
+                continue
+            earlier = results.setdefault(record.key, record)
+            if earlier is not record and earlier.status == "error":
+                results[record.key] = record.model_copy(update={"retries": earlier.retries + 1})
+        return results
+
+    @cached_property
+    def records(self) -> list[EpisodeRecord]:
+        """The result of each planned episode attempted so far, sorted by task, episode and repeat."""
+        results = self.read_results()
+        videos = {f"{VIDEOS_FOLDER}/{path.name}" for path in self.folder.glob(f"{VIDEOS_FOLDER}/*.mp4")}
+        for key, record in results.items() if videos else ():
+            if not record.video and (filmed_later := media_name(key, ".mp4")) in videos:
+                results[key] = record.model_copy(update={"video": filmed_later})
         return [results[key] for key in sorted(results)]
 
     @property
@@ -56,29 +86,78 @@ class Run:
 
         if not self.records:
             return pd.DataFrame(columns=list(EpisodeRecord.model_fields))
-        return pd.json_normalize([record.model_dump() for record in self.records])
+        return pd.json_normalize([record.model_dump(exclude={"rollout_bytes"}) for record in self.records])
+
+    def rollout(self, record: EpisodeRecord) -> RolloutRecord | None:
+        """The actions and states of one of `records`. None where the folder does not hold them."""
+        path = self.folder / ROLLOUTS_FILE
+        if record.rollout_bytes is None or not path.exists():
+            return None
+        start, length = record.rollout_bytes
+        try:
+            with path.open("rb") as file:
+                file.seek(start)
+                rollout = RolloutRecord.unpack(file.read(min(length, path.stat().st_size)))
+            protocol = self.header.suite.protocol
+            if (rollout.actions.shape[1], rollout.states.shape[1]) != (
+                protocol.action.size,
+                len(protocol.state),
+            ):
+                raise ValueError("its sizes are not the protocol's")
+        except (ValueError, OSError) as error:
+            raise unreadable(
+                path, f"{record.task} episode {record.episode} is damaged ({error})", _RESTORE
+            ) from None
+        return rollout
+
+    @property
+    def steps(self) -> "pd.DataFrame":
+        """A row for each step of the scored episodes, with its action and, at each call, the state."""
+        import pandas as pd
+
+        protocol, keys, rows = self.header.suite.protocol, [], []
+        names = [
+            "step",
+            *(f"action.{n}" for n in range(protocol.action.size)),
+            *(f"state.{n}" for n in protocol.state),
+        ]
+        for record in self.scored:
+            if rollout := self.rollout(record):
+                states = np.full((len(rollout.actions), len(protocol.state)), np.nan, np.float32)
+                states[rollout.call_steps] = rollout.states
+                rows.append(
+                    np.column_stack([np.arange(len(states), dtype=np.float32), rollout.actions, states])
+                )
+                keys.append(record.key)
+        places = pd.DataFrame(keys, columns=["task", "episode", "repeat"])
+        values = pd.DataFrame(np.concatenate(rows) if rows else None, columns=names).astype({"step": int})
+        return (
+            places.loc[places.index.repeat([len(each) for each in rows])].reset_index(drop=True).join(values)
+        )
 
 
-def load_run(folder: str | Path) -> Run:
-    """Open a run folder. Raises `UsageError`, naming the file and line, if it is damaged or too new."""
-    return Run(Path(folder), read_header(Path(folder)))
+def media_name(key: EpisodeKey, suffix: str) -> str:
+    task, episode, repeat = key
+    return f"{VIDEOS_FOLDER}/{file_stem(task)}-{episode}-{repeat}{suffix}"
 
 
-def read_header(folder: Path) -> RunHeader:
+def read_header(folder: Path) -> Header:
+    """A `RunHeader`, or a plain `Header` where the folder holds a timing."""
     path = folder / HEADER_FILE
-    try:
-        fields = json.loads(path.read_bytes())
-    except OSError as error:
+    if not path.is_file():
         raise UsageError(
-            f"{folder} is not a run folder ({path}: {error.strerror}). Name a folder that `run` wrote."
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is damaged: {error}. Restore it from a copy.") from None
-    refuse_newer_format(path, fields, FORMAT_VERSION)
-    try:
-        return RunHeader.model_validate(fields)
-    except ValidationError as error:
-        raise UsageError(f"{path} is damaged: {describe_problems(error)}. Restore it from a copy.") from None
+            f"{folder} is not a run folder: it has no {HEADER_FILE}. Name a folder that `run` wrote."
+        )
+    fields = read_fields(path, _RESTORE, newest=FORMAT_VERSION)
+    if fields.get("plan") == {"episodes": {}, "repeats": 1}:  # how format 1 stored a timing
+        fields = {name: value for name, value in fields.items() if name in Header.model_fields}
+    if "plan" not in fields:
+        return validate(Header, fields, path, _RESTORE)
+    header = validate(RunHeader, fields, path, _RESTORE)
+    names = {task.name for task in header.suite.tasks}
+    if not (0 < header.plan.size <= MAX_EPISODES and header.plan.episodes.keys() <= names):
+        raise unreadable(path, "its plan does not fit its tasks", _RESTORE)
+    return header
 
 
 def read_attempts(folder: Path, header: RunHeader) -> Iterator[EpisodeRecord]:
@@ -86,7 +165,10 @@ def read_attempts(folder: Path, header: RunHeader) -> Iterator[EpisodeRecord]:
     path = folder / EPISODES_FILE
     if not path.exists():
         return
-    planned = {task: frozenset(ids) for task, ids in header.plan.episodes.items()}
+    planned = header.plan.episodes
+    ends = {
+        task.name: max(task.episodes, 1 + max(planned.get(task.name) or [0])) for task in header.suite.tasks
+    }
     scores = range(header.suite.protocol.chain_length + 1)
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
@@ -98,12 +180,14 @@ def read_attempts(folder: Path, header: RunHeader) -> Iterator[EpisodeRecord]:
                 if not line.endswith(b"\n"):
                     return
                 raise _damaged_line(path, number, describe_problems(error)) from None
-            if record.episode not in planned.get(record.task, ()) or record.repeat >= header.plan.repeats:
-                raise _damaged_line(path, number, f"{record.task} episode {record.episode} is not planned")
+            if record.episode >= ends.get(record.task, 0) or record.repeat >= max(
+                MAX_REPEATS, header.plan.repeats
+            ):
+                raise _damaged_line(path, number, f"the suite has no {record.task} episode {record.episode}")
             if record.status == "scored" and record.score not in scores:
                 raise _damaged_line(path, number, f"the score must be 0 to {scores[-1]}")
             yield record
 
 
 def _damaged_line(path: Path, number: int, problem: str) -> UsageError:
-    return UsageError(f"{path}, line {number}: {problem}. Delete that line and resume the run.")
+    return unreadable(f"{path}, line {number}", problem, "Delete that line and resume the run.")

@@ -1,20 +1,33 @@
 """Writing a run folder, so that no crash loses or mixes what it holds."""
 
-import fcntl
 import os
-import re
+from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
 from pydantic import ValidationError
 
-from udvla_bench.errors import ChangedRun, UsageError
-from udvla_bench.hashing import fingerprint
-from udvla_bench.records.identity import identity_changes
-from udvla_bench.records.run import read_header
-from udvla_bench.records.schema import EPISODES_FILE, HEADER_FILE, EpisodeRecord, RunHeader
+from udvla_bench.core.errors import UsageError
+from udvla_bench.core.files import unwritable, write_model
+from udvla_bench.records.folders import RUN_FOLDER, set_aside
+from udvla_bench.records.rollouts import RolloutRecord
+from udvla_bench.records.run import media_name, read_header
+from udvla_bench.records.schema import (
+    EPISODES_FILE,
+    HEADER_FILE,
+    LOGS_FOLDER,
+    REPORT_FILE,
+    ROLLOUTS_FILE,
+    SPEED_FILE,
+    VIDEOS_FOLDER,
+    EpisodeKey,
+    EpisodeRecord,
+    Header,
+    RunHeader,
+)
 
-LOGS_FOLDER = "logs"
-_MEDIA_FOLDER = "videos"
+RECORD_FILES = (EPISODES_FILE, ROLLOUTS_FILE, SPEED_FILE, VIDEOS_FOLDER, REPORT_FILE, HEADER_FILE)
+"""All that makes up a record. The header is last, so that a move cut short leaves no episodes without one."""
 _TAIL_BYTES = 1 << 20
 
 
@@ -23,62 +36,76 @@ class RunWriter:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._unsynced = False
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._file = (folder / EPISODES_FILE).open("a+b", buffering=0)
-        except OSError as error:
-            raise self._unwritable(error) from None
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            self._file.close()
-            if not isinstance(error, BlockingIOError):
-                raise self._unwritable(error) from None
-            raise UsageError(
-                f"Another process is writing {folder}. Wait for it, or choose another --out."
-            ) from None
+        self.path = folder.absolute()  # A policy in this process may change the working folder.
+        self._open_files = ExitStack()
+        self._open_files.enter_context(RUN_FOLDER.claim(folder))
+        self._unsynced = self._is_torn = False
 
-    def begin(self, header: RunHeader, keep_label: bool = False) -> RunHeader:
-        """Start the run, or continue the one that is here with both plans joined. Returns what is stored."""
-        if (self.folder / HEADER_FILE).exists():
-            header = self._continued(read_header(self.folder), header, keep_label)
-        elif self._file.seek(0, os.SEEK_END):
+    def stored_header(self) -> Header | None:
+        if (self.path / HEADER_FILE).exists():
+            return read_header(self.path)
+        if (episodes := self.path / EPISODES_FILE).exists() and episodes.stat().st_size:
             raise UsageError(
                 f"{self.folder} has episodes but no {HEADER_FILE}. Restore it, or choose another --out."
             )
+        return None
+
+    def set_aside(self, *, until_replaced: bool = False) -> Path:
+        """Move the record into superseded/, so that a new one can begin."""
+        paths = [self.path / name for name in (LOGS_FOLDER, *RECORD_FILES)]
+        return set_aside(paths, self.path, until_replaced=until_replaced)
+
+    def begin(self, header: RunHeader) -> None:
+        """Store the header, and get ready to add episodes after those that are there."""
+        write_model(self.path / HEADER_FILE, header)
         try:
-            write_atomically(self.folder / HEADER_FILE, header.model_dump_json(indent=1).encode() + b"\n")
+            self._episodes, self._rollouts = (
+                self._open_files.enter_context((self.path / name).open("a+b", buffering=0))
+                for name in (EPISODES_FILE, ROLLOUTS_FILE)
+            )
             self._mend_last_line()
         except OSError as error:
-            raise self._unwritable(error) from None
-        return header
+            raise unwritable(self.folder, error) from None
 
     def append(
-        self, record: EpisodeRecord, video: bytes | None = None, predictions: bytes | None = None
+        self,
+        record: EpisodeRecord,
+        rollout: RolloutRecord | None = None,
+        video: bytes | None = None,
+        predictions: bytes | None = None,
     ) -> None:
-        """Store an attempt, after the files that it names. Raises `OSError` if the disk is full."""
+        """Store an attempt, after all that it refers to. Raises `OSError` if the disk is full."""
+        places: dict[str, object] = {}
+        if rollout:
+            content = rollout.pack()
+            places["rollout_bytes"] = self._rollouts.seek(0, os.SEEK_END), len(content)
+            _write_all(self._rollouts, content)
         if video:
-            record = record.model_copy(update={"video": self._store_media(record, ".mp4", video)})
+            places["video"] = store_media(self.path, record.key, ".mp4", video)
         if predictions:
-            record = record.model_copy(update={"predictions": self._store_media(record, ".png", predictions)})
-        line = record.model_dump_json(exclude_none=record.status == "scored").encode() + b"\n"
-        while line:
-            line = line[self._file.write(line) :]
-        self._unsynced = True
+            places["predictions"] = store_media(self.path, record.key, ".png", predictions)
+        line = record.model_copy(update=places).model_dump_json(
+            exclude_none=record.status == "scored", exclude={"retries"}
+        )
+        if self._is_torn:
+            self._mend_last_line()
+        self._is_torn = self._unsynced = True
+        _write_all(self._episodes, line.encode() + b"\n")
+        self._is_torn = False
 
     def log_error(self, record: EpisodeRecord, details: str) -> None:
-        with (self.folder / LOGS_FOLDER / "errors.log").open("a", encoding="utf-8", errors="replace") as log:
-            print(f"--- {record.task} episode {record.episode}: {record.error}\n{details}", file=log)
+        text = f"--- {record.task} episode {record.episode}: {record.error}\n{details}\n"
+        append_log(self.path, "errors", text.encode(errors="replace"))
 
     def sync(self) -> None:
         """Make what was appended outlast a power cut. It already outlasts the process."""
         if self._unsynced:
             self._unsynced = False
-            os.fsync(self._file.fileno())
+            os.fsync(self._rollouts.fileno())
+            os.fsync(self._episodes.fileno())
 
     def close(self) -> None:
-        with self._file:
+        with self._open_files:
             self.sync()
 
     def __enter__(self) -> "RunWriter":
@@ -87,46 +114,34 @@ class RunWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _continued(self, old: RunHeader, new: RunHeader, keep_label: bool) -> RunHeader:
-        if changes := identity_changes(old, new):
-            raise ChangedRun(self.folder, changes)
-        label = old.label if keep_label else new.label
-        return old.model_copy(update={"plan": old.plan.joined(new.plan), "label": label})
-
     def _mend_last_line(self) -> None:
-        size = self._file.seek(0, os.SEEK_END)
-        self._file.seek(max(0, size - _TAIL_BYTES))
-        if unended := self._file.read().rpartition(b"\n")[2]:
+        size = self._episodes.seek(0, os.SEEK_END)
+        self._episodes.seek(max(0, size - _TAIL_BYTES))
+        if unended := self._episodes.read().rpartition(b"\n")[2]:
             try:
                 EpisodeRecord.model_validate_json(unended)
             except ValidationError:
-                self._file.truncate(size - len(unended))
+                self._episodes.truncate(size - len(unended))
             else:
-                self._file.write(b"\n")
-
-    def _store_media(self, record: EpisodeRecord, suffix: str, content: bytes) -> str:
-        name = f"{_MEDIA_FOLDER}/{file_stem(record.task)}-{record.episode}-{record.repeat}{suffix}"
-        (self.folder / _MEDIA_FOLDER).mkdir(exist_ok=True)
-        (self.folder / name).write_bytes(content)
-        return name
-
-    def _unwritable(self, error: OSError) -> UsageError:
-        return UsageError(
-            f"Cannot write to {self.folder}: {error.strerror}. Fix that, or choose another --out."
-        )
+                self._episodes.write(b"\n")
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace a file whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+def store_media(folder: Path, key: EpisodeKey, suffix: str, content: bytes) -> str:
+    """Returns the file's path inside the run folder."""
+    name = media_name(key, suffix)
+    (folder / VIDEOS_FOLDER).mkdir(exist_ok=True)
+    (partial := (folder / name).with_suffix(".partial")).write_bytes(content)
+    partial.replace(folder / name)
+    return name
 
 
-def file_stem(text: str) -> str:
-    """A safe file name from anyone's text. Different texts keep different names."""
-    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:120]
-    return stem if stem == text else f"{stem}_{fingerprint(text)[:6]}"
+def append_log(folder: Path, name: str, content: bytes) -> None:
+    if content:
+        (folder / LOGS_FOLDER).mkdir(exist_ok=True)
+        with (folder / LOGS_FOLDER / f"{name}.log").open("ab") as log:
+            log.write(content)
+
+
+def _write_all(file: IO[bytes], content: bytes) -> None:
+    while content:
+        content = content[file.write(content) :]

@@ -1,1 +1,1 @@
-"""From a suite and a policy to a run folder: plan, workers, policy replicas and their scheduler."""
+"""The worker pool and all that runs on it: evaluating, replaying, collecting, timing and serving."""

@@ -1,13 +1,15 @@
-"""The episodes that a run still owes, dealt to workers."""
+"""The episodes that a run still owes, dealt to the pool's slots."""
 
-import itertools
 import threading
-from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
-from udvla_bench.records.schema import EpisodeKey, RunHeader
-from udvla_bench.running.planning import Job, make_episode, policy_seed
-from udvla_bench.running.settings import RunSettings
+from udvla_bench.records.schema import EpisodeKey
+from udvla_bench.running.pool import Job, Slot
+
+FAILURES_IN_A_ROW = 8
+"""A slot gives up after failing this many different episodes in a row. The run ends with its last slot."""
 
 
 class Backlog:
@@ -16,56 +18,61 @@ class Backlog:
     Episodes that have failed come last, so that they never keep the others from running.
     """
 
-    def __init__(self, header: RunHeader, settings: RunSettings, scored: Mapping[EpisodeKey, bool]) -> None:
-        """`scored` tells, for each episode attempted earlier, whether it has a score."""
-        self._header = header
-        self._settings = settings
-        self._tasks = {task.name: task for task in header.suite.tasks}
-        self._fresh = {task: self._untried(task, scored) for task in header.plan.episodes}
-        self._failed = deque(key for key, has_score in scored.items() if not has_score)
+    def __init__(
+        self,
+        untried: Mapping[str, Iterator[EpisodeKey]],
+        failed: Iterable[EpisodeKey],
+        retries: int,
+        play: Callable[[Slot, EpisodeKey], bool],
+    ) -> None:
+        """`untried` is by task. `play` makes one attempt, and returns whether it gave a score."""
+        self._untried, self._failed = dict(untried), deque(failed)
+        self._retries, self._play = retries, play
         self._failures: Counter[EpisodeKey] = Counter()
-        self._crew: Counter[str] = Counter()
-        self._rollouts = itertools.count()
+        self._failures_in_a_row: Counter[int] = Counter()
+        self._workers_on: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def take(self, last_task: str | None) -> Job | None:
-        """The next job: from `last_task`, else from the task with the fewest workers."""
-        with self._lock:
-            while self._fresh:
-                task = last_task if last_task in self._fresh else min(self._fresh, key=self._crew.__getitem__)
-                if key := next(self._fresh[task], None):
-                    return self._job(key)
-                del self._fresh[task]
-            return self._job(self._failed.popleft()) if self._failed else None
+    @classmethod
+    def of(cls, keys: Iterable[EpisodeKey], play: Callable[[Slot, EpisodeKey], bool]) -> "Backlog":
+        """One attempt at each."""
+        return cls(by_task(keys), (), 0, play)
 
-    def settle(self, job: Job, scored: bool) -> None:
-        """Note how a job ended, and queue a failed one again while it has retries left."""
-        task = job.episode.task.name
+    def take(self, slot: Slot) -> Job | None:
         with self._lock:
-            self._crew[task] -= 1
+            if self._failures_in_a_row[slot.number] >= FAILURES_IN_A_ROW or not (key := self._next_key(slot)):
+                return None
+            self._workers_on[key[0]] += 1
+        return partial(self._attempt, key)
+
+    def _next_key(self, slot: Slot) -> EpisodeKey | None:
+        """From the slot's present task, or else from the task with the fewest workers."""
+        while self._untried:
+            stays = slot.task in self._untried and not self._failures_in_a_row[slot.number]
+            task = slot.task if stays and slot.task else min(self._untried, key=self._workers_on.__getitem__)
+            if key := next(self._untried[task], None):
+                return key
+            del self._untried[task]
+        return self._failed.popleft() if self._failed else None
+
+    def _attempt(self, key: EpisodeKey, slot: Slot) -> None:
+        scored, task = self._play(slot, key), key[0]
+        slot.task = task
+        with self._lock:
+            self._workers_on[task] -= 1
             if scored:
+                self._failures_in_a_row[slot.number] = 0
                 return
-            if task in self._fresh:
-                self._fresh[task] = self._fresh.pop(task)  # Other tasks go first.
-            self._failures[job.key] += 1
-            if self._failures[job.key] <= self._settings.retries:
-                self._failed.append(job.key)
+            if task in self._untried:
+                self._untried[task] = self._untried.pop(task)  # Other tasks go first.
+            self._failures_in_a_row[slot.number] += key not in self._failures
+            self._failures[key] += 1
+            if self._failures[key] <= self._retries:
+                self._failed.append(key)
 
-    def is_retry(self, job: Job) -> bool:
-        return job.key in self._failures
 
-    def _untried(self, task: str, attempted: Mapping[EpisodeKey, bool]) -> Iterator[EpisodeKey]:
-        plan = self._header.plan
-        keys = ((task, episode, repeat) for repeat in range(plan.repeats) for episode in plan.episodes[task])
-        return (key for key in keys if key not in attempted)
-
-    def _job(self, key: EpisodeKey) -> Job:
-        task, episode, repeat = key
-        self._crew[task] += 1
-        limit = self._settings.video_limit
-        if limit is None:
-            filmed = self._settings.video
-        else:
-            filmed = repeat == 0 and episode in self._header.plan.episodes[task][:limit]
-        seed = policy_seed(self._header.seed, key)
-        return Job(make_episode(self._tasks[task], episode), repeat, seed, next(self._rollouts), filmed)
+def by_task(keys: Iterable[EpisodeKey]) -> dict[str, Iterator[EpisodeKey]]:
+    grouped = defaultdict(list)
+    for key in keys:
+        grouped[key[0]].append(key)
+    return {task: iter(listed) for task, listed in grouped.items()}

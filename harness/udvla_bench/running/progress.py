@@ -1,81 +1,58 @@
-"""The running score, throughput and time left, on stderr."""
+"""A run's score so far, its throughput and the time left."""
 
 import time
 from array import array
 from collections.abc import Iterable
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from udvla_bench.analysis.intervals import running_interval
+from udvla_bench.analysis.scale import Scale
+from udvla_bench.core.progress import Progress
+from udvla_bench.core.suite import Protocol
+from udvla_bench.records.schema import EpisodeRecord
+from udvla_bench.running.attempt import Attempt
 
-from udvla_bench.records.schema import EpisodeRecord, RunHeader
-
-_LIVE_INTERVAL_S = 0.5
-_LOG_INTERVAL_S = 30
+_NEARLY_DONE = 0.9
 
 
 class RunProgress:
-    """A live bar on a terminal; elsewhere, as in a cluster's log, a line now and then."""
+    """Episodes under way count in part, so that the figures move with every chunk of a slow policy."""
 
-    def __init__(self, header: RunHeader, scores: Iterable[int], shown: bool) -> None:
-        self._chain_length = header.suite.protocol.chain_length
-        self._scores = array("H", scores)
-        self._steps = 0
-        self._errors = 0
-        self._started = self._last_shown = time.monotonic()
-        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
-        self._live = shown and self._console.is_terminal
-        self._shown = shown
-        self._bar = Progress(
-            BarColumn(bar_width=20),
-            MofNCompleteColumn(),
-            TextColumn("{task.description}", markup=False),
-            TimeRemainingColumn(),
-            console=self._console,
-            transient=True,
-            refresh_per_second=2,
-            speed_estimate_period=3600,
-        )
-        self._task = self._bar.add_task("starting", total=header.plan.size, completed=len(self._scores))
+    def __init__(self, protocol: Protocol, size: int, earlier: Iterable[EpisodeRecord], shown: bool) -> None:
+        self._scale = Scale(protocol.chain_length)
+        self._scores, self._total_steps = array("H"), 0
+        for record in earlier:
+            self._count(record)
+        self._longest_subtask = max(protocol.step_limits.values())
+        self._new_steps = self._errors = 0
+        self._started = time.monotonic()
+        self.under_way: set[Attempt] = set()
+        self.bar = Progress(self._scale.unit.capitalize(), size, done=self.scored, shown=shown)
 
     @property
     def scored(self) -> int:
         return len(self._scores)
 
-    def say(self, message: str) -> None:
-        self._console.print(message, soft_wrap=True)
-
-    def __enter__(self) -> "RunProgress":
-        if self._live:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._live:
-            self._bar.stop()
-
     def add(self, record: EpisodeRecord) -> None:
-        self._steps += record.steps
-        if record.score is None:
-            self._errors += 1
-            self.say(f"{record.task} episode {record.episode}: {record.error}")
-        else:
-            self._scores.append(record.score)
-        if not (self._shown and self._scores):
+        self._new_steps += record.steps
+        self._errors += record.score is None
+        self._count(record)
+
+    def show(self) -> None:
+        if not self.bar.due:
             return
-        now = time.monotonic()
-        if now - self._last_shown >= (_LIVE_INTERVAL_S if self._live else _LOG_INTERVAL_S):
-            self._last_shown = now
-            self._bar.update(self._task, completed=self.scored, description=self._summary(now))
-            if not self._live:
-                self._console.print(self._bar)
+        steps = [attempt.steps for attempt in list(self.under_way)]
+        usual = self._total_steps / self.scored if self.scored else self._longest_subtask
+        parts = [f"{(self._new_steps + sum(steps)) / (time.monotonic() - self._started):.1f} steps/s"]
+        if self.scored:
+            mean, low, high = map(self._scale.text, running_interval(self._scores, self._scale.chain_length))
+            parts.insert(0, f"{self._scale.measure} {mean} [{low}, {high}]")
+        if self._errors:
+            parts.append(f"{self._errors} errors")
+        self.bar.update(
+            self.scored + sum(min(count / usual, _NEARLY_DONE) for count in steps), ", ".join(parts)
+        )
 
-    def _summary(self, now: float) -> str:
-        from udvla_bench.stats.intervals import running_interval
-
-        mean, low, high = running_interval(self._scores, self._chain_length)
-        if self._chain_length == 1:
-            score = f"success {mean:.1%} [{low:.1%}, {high:.1%}]"
-        else:
-            score = f"length {mean:.2f} [{low:.2f}, {high:.2f}]"
-        errors = f", {self._errors} errors" if self._errors else ""
-        return f"{score}, {self._steps / (now - self._started):.0f} steps/s{errors}"
+    def _count(self, record: EpisodeRecord) -> None:
+        if record.score is not None:
+            self._scores.append(record.score)
+            self._total_steps += record.steps

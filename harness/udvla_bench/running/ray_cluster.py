@@ -4,21 +4,22 @@ import logging
 import pickle
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import ray
 
-from udvla_bench import machine
-from udvla_bench.errors import UsageError, describe_exception
-from udvla_bench.isolation.child import ChildError, Host
-from udvla_bench.policy import Needs
+from udvla_bench.core import machine
+from udvla_bench.core.errors import UsageError, describe_exception
+from udvla_bench.core.process import Process, ProcessError
+from udvla_bench.core.suite import Installation, Suite
 from udvla_bench.running.cluster import ONE_THREAD, Cluster, workers_that_fit
 from udvla_bench.running.worker import Worker
-from udvla_bench.suite import Installation, Suite
+
+T = TypeVar("T")
 
 _PREPARE_TIMEOUT_S = 3600
 # Renderers share the GPUs that replicas reserve, so Ray must not hide them.
@@ -40,51 +41,51 @@ class RayCluster(Cluster):
                 ) from None
             if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler would skip our resume notice.
-        self._cpus_each = 1.0
 
     def count_gpus(self) -> int:
         return int(ray.cluster_resources().get("GPU", 0))
 
-    def launch_replica(self, number: int) -> tuple[Host, int]:
+    def launch_replica(self, number: int) -> tuple[Process, int]:
         return Actor(num_cpus=0, num_gpus=1), 0
 
     def prepare(self, suite: Suite) -> Installation:
-        actor = self.launch_worker(0)
-        try:
+        with closing(self.launch_worker(1)) as actor:
             actor.build(lambda: suite, _PREPARE_TIMEOUT_S)
-            self._installation: Installation = actor.call("prepare", timeout_s=_PREPARE_TIMEOUT_S)
-        finally:
-            actor.close()
-        return self._installation
+            return actor.call(_prepare, timeout_s=_PREPARE_TIMEOUT_S)
 
     def default_workers(self, suite: Suite) -> int:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         fits = (workers_that_fit(node.get("CPU", 0), node.get("memory", 0) / 1e9, suite) for node in nodes)
         return max(1, sum(fits))
 
-    def expect_workers(self, count: int, logs: Path) -> None:
+    def launch_worker(self, workers: int) -> Process:
         cpus = ray.cluster_resources().get("CPU", 0)
-        self._cpus_each = 1.0 if count <= cpus else round(cpus / count / 2, 3)
+        each = 1.0 if workers <= cpus else round(cpus / workers / 2, 3)
+        return Actor(num_cpus=each, scheduling_strategy="SPREAD", runtime_env={"env_vars": _WORKER_ENV})
 
-    def launch_worker(self, seat: int) -> Host:
-        return Actor(
-            num_cpus=self._cpus_each, scheduling_strategy="SPREAD", runtime_env={"env_vars": _WORKER_ENV}
-        )
-
-    def worker_factory(self, seat: int, suite: Suite, needs: Needs, filming: bool) -> Callable[[], Worker]:
-        return partial(_prepare_worker, seat, suite, needs, filming, self._installation)
+    def worker_factory(
+        self, slot: int, suite: Suite, installation: Installation, cameras: Sequence[str]
+    ) -> Callable[[], Worker]:
+        return partial(_prepare_worker, slot, suite, installation, cameras)
 
     def close(self) -> None:
         if self._connected_here:
             ray.shutdown()
 
 
-def _prepare_worker(seat: int, suite: Suite, needs: Needs, filming: bool, expected: Installation) -> Worker:
+def _prepare(suite: Suite) -> Installation:
+    return suite.prepare()
+
+
+def _prepare_worker(slot: int, suite: Suite, expected: Installation, cameras: Sequence[str]) -> Worker:
     found = suite.prepare()
-    if (found.versions, found.caveats) != (expected.versions, expected.caveats):
+    ours, theirs = (
+        (each.versions, each.caveats, cameras and each.draws_in_software) for each in (found, expected)
+    )
+    if ours != theirs:
         raise UsageError(f"One node has {found}, another {expected}. Install the same on every node.")
     gpus = len(machine.gpu_names())
-    return Worker(suite, needs, filming, seat % gpus if gpus else None)
+    return Worker(suite, cameras, slot % gpus if gpus else None)
 
 
 class _Holder:
@@ -94,8 +95,9 @@ class _Holder:
         self._held = pickle.loads(factory)()
         return pickle.dumps(None)
 
-    def call(self, method: str, args: bytes) -> bytes:
-        return pickle.dumps(getattr(self._held, method)(*pickle.loads(args)), pickle.HIGHEST_PROTOCOL)
+    def call(self, request: bytes) -> bytes:
+        method, args = pickle.loads(request)
+        return pickle.dumps(method(self._held, *args), pickle.HIGHEST_PROTOCOL)
 
 
 _RemoteHolder = ray.remote(_Holder)
@@ -108,10 +110,15 @@ class Actor:
     def build(self, factory: Callable[[], object], timeout_s: float | None = None) -> None:
         self._ask(self._actor.build, cloudpickle.dumps(factory), timeout_s=timeout_s)
 
-    def call(self, method: str, *args: object, timeout_s: float | None = None) -> Any:
-        return self._ask(
-            self._actor.call, method, pickle.dumps(args, pickle.HIGHEST_PROTOCOL), timeout_s=timeout_s
-        )
+    def call(
+        self, method: Callable[..., T], *args: object, timeout_s: float | None = None, downloads: bool = False
+    ) -> T:
+        request = pickle.dumps((method, args), pickle.HIGHEST_PROTOCOL)
+        return self._ask(self._actor.call, request, timeout_s=timeout_s)
+
+    def new_output(self) -> bytes:
+        """Ray keeps its own logs."""
+        return b""
 
     def close(self) -> None:
         if ray.is_initialized():
@@ -119,14 +126,14 @@ class Actor:
 
     def _ask(self, method: Any, *args: object, timeout_s: float | None) -> Any:
         if not ray.is_initialized():  # Any call would otherwise start a new cluster on this machine.
-            raise ChildError("the run stopped")
+            raise ProcessError("the run stopped")
         try:
             return pickle.loads(ray.get(method.remote(*args), timeout=timeout_s))
         except ray.exceptions.GetTimeoutError:
-            raise ChildError(f"no answer within {timeout_s:g} s") from None
+            raise ProcessError(f"no answer within {timeout_s:g} s") from None
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, UsageError):
                 raise error.cause from None
-            raise ChildError(describe_exception(error.cause), error.traceback_str) from None
+            raise ProcessError(describe_exception(error.cause), error.traceback_str) from None
         except ray.exceptions.RayError as error:
-            raise ChildError("the Ray actor died", str(error)) from None
+            raise ProcessError("the Ray actor died", str(error)) from None

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image as Picture
 from PIL import ImageDraw, ImageFont
 
-from udvla_bench.suite import Image
+from udvla_bench.core.suite import Image
 
 _FRAME_HEIGHT = 384
 _CAPTION_HEIGHT = 48
@@ -21,7 +21,7 @@ _SHEET_COLUMNS = 8
 _BACKGROUND = (24, 26, 32)
 
 
-class Film:
+class VideoWriter:
     def __init__(self, fps: float, chain_length: int) -> None:
         self._chain_length = chain_length
         self._font = ImageFont.load_default(_FONT_SIZE)
@@ -51,8 +51,8 @@ class Film:
         if cameras := [camera for camera in predicted if camera in actual]:
             self._pairs.append(([predicted[name] for name in cameras], [actual[name] for name in cameras]))
 
-    def video(self) -> bytes:
-        """Finish the film, and return it as MP4."""
+    def finish(self) -> bytes:
+        """The video as MP4."""
         self._writer.close()
         with self._folder:
             return self._path.read_bytes()

@@ -16,10 +16,11 @@ class RandomPolicy(Policy[RandomOptions]):
     options_type = RandomOptions
     needs = Needs(cameras=())
     max_batch = 1024
+    own_process = False
 
     def act(self, observations: Sequence[Observation]) -> list[Chunk]:
         space = self.setup.protocol.action
-        shape = (self.options.chunk, len(space.low))
+        shape = (self.options.chunk, space.size)
         return [
             Chunk(observation.rng().uniform(space.low, space.high, shape)) for observation in observations
         ]

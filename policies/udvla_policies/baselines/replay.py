@@ -5,26 +5,15 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from udvla_bench import (
-    Actions,
-    Chunk,
-    Needs,
-    Observation,
-    Options,
-    Policy,
-    PolicyInfo,
-    PolicySetup,
-    UsageError,
-    check_actions,
-    fingerprint_files,
-)
+from udvla_bench import Actions, Chunk, Needs, Observation, Options, Policy, PolicyInfo, UsageError
+from udvla_bench.toolkit import PolicySetup, check_actions, fingerprint_files, holding_still
 
 _CHUNK = 100
 
 
 class ReplayOptions(Options):
     actions: Path = Field(exclude=True)
-    """An .npz file whose array `actions`, (T, 7), runs in order across subtasks."""
+    """An .npz file whose array `actions`, (T, dim), runs in order across subtasks."""
 
 
 class ReplayPolicy(Policy[ReplayOptions]):
@@ -33,14 +22,13 @@ class ReplayPolicy(Policy[ReplayOptions]):
     options_type = ReplayOptions
     needs = Needs(cameras=())
     max_batch = 1024
+    own_process = False
 
     def __init__(self, options: ReplayOptions, setup: PolicySetup) -> None:
         super().__init__(options, setup)
         path, space = options.actions.expanduser(), setup.protocol.action
-        self._actions = _read_actions(path, len(space.low))
-        self._hold = self._actions[-1:].repeat(_CHUNK, axis=0)
-        if space.relative:
-            self._hold[:, :-1] = 0
+        self._actions = _read_actions(path, space.size)
+        self._hold = np.tile(holding_still(space.assumed_parts, self._actions[-1]), (_CHUNK, 1))
         self.info = PolicyInfo(
             checkpoint=path.name, fingerprint=fingerprint_files([path]), caveats=("replayed actions",)
         )

@@ -1,1 +1,1 @@
-"""Policies behind other people's servers, and ours behind a server of our own."""
+"""Policies behind servers: other projects', and our own."""

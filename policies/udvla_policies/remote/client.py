@@ -1,7 +1,6 @@
 """What the two remote policies share."""
 
 import asyncio
-import hashlib
 import typing
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
@@ -11,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, JsonValue, PositiveInt
 
-from udvla_bench import Chunk, Observation, Options, Policy, PolicyInfo, PolicySetup, UsageError, fingerprint
-from udvla_policies.remote.codec import OPENPI
+from udvla_bench import Chunk, Observation, Options, Policy, PolicyInfo, UsageError
+from udvla_bench.toolkit import LoopThread, PolicySetup, fingerprint
+from udvla_policies.remote.codec import digest
 from udvla_policies.remote.connection import Connection, Endpoint, ServerError
-from udvla_policies.remote.transport import LoopThread
 
 
 class RemoteOptions(Options):
@@ -26,8 +25,8 @@ class RemoteOptions(Options):
     """The data that the served weights saw, as in "ABC->D"."""
     execute: PositiveInt | None = None
     """How many actions of a reply to apply before asking again. Default: as the server's own client does."""
-    concurrency: PositiveInt = Field(default=16, exclude=True)
-    """The most requests in flight at once, each from another episode."""
+    concurrency: PositiveInt = Field(default=1, exclude=True)
+    """Episodes played at once. Raise it only for a server that keeps no state, or keeps it by connection."""
     timeout_s: float = Field(default=300, gt=0, le=86_400, exclude=True)
     """How long to wait for a reply."""
 
@@ -70,7 +69,7 @@ class SessionClient:
             self._sessions[observation.rollout] = self._start()
         try:
             return await self._sessions[observation.rollout].act(observation)
-        except Exception as error:  # raising would have the whole batch sent again, to servers with state
+        except Exception as error:  # raising would end every episode of the batch
             return error
 
 
@@ -78,6 +77,8 @@ RemoteOptionsT = TypeVar("RemoteOptionsT", bound=RemoteOptions)
 
 
 class RemotePolicy(Policy[RemoteOptionsT]):
+    own_process = False
+
     def __init__(self, options: RemoteOptionsT, setup: PolicySetup) -> None:
         super().__init__(options, setup)
         self.endpoint = Endpoint.parse(options.url, options.timeout_s)
@@ -121,10 +122,6 @@ class RemotePolicy(Policy[RemoteOptionsT]):
 
 
 Greet = Callable[[], Awaitable[tuple[Connection, dict[str, Any]]]]
-
-
-def digest(greeting: dict[str, Any]) -> str:
-    return hashlib.sha256(OPENPI.pack(greeting)).hexdigest()
 
 
 async def reconnect(greet: Greet, expected: dict[str, Any]) -> Connection:

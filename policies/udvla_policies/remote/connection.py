@@ -11,8 +11,14 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from udvla_bench import UsageError
-from udvla_policies.remote.codec import BadMessage, Codec
-from udvla_policies.remote.transport import API_KEY_VARIABLE, authorization, read_api_key, socket_settings
+from udvla_bench.toolkit import (
+    API_KEY_VARIABLE,
+    BadMessage,
+    Codec,
+    authorization,
+    read_api_key,
+    socket_settings,
+)
 
 _SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
 _GREETING_TIMEOUT_S = 30.0
@@ -47,10 +53,6 @@ class Endpoint:
         name = f"{_SCHEMES[parts.scheme]}://{parts.netloc}"
         return cls(name, parts.path or "/", parts.query, read_api_key(), timeout_s)
 
-    @property
-    def greeting_timeout_s(self) -> float:
-        return min(self.timeout_s, _GREETING_TIMEOUT_S)
-
     def error(self, problem: object) -> ServerError:
         """The error to record. Servers may quote our request, so secrets are blanked."""
         text = str(problem)
@@ -81,7 +83,7 @@ class Connection:
             socket = await _DirectConnect(
                 f"{endpoint.name}{endpoint.path}{'?' if endpoint.query else ''}{endpoint.query}",
                 additional_headers={"Authorization": authorization(endpoint.key)} if endpoint.key else None,
-                open_timeout=endpoint.greeting_timeout_s,
+                open_timeout=endpoint.timeout_s,
                 proxy=None,
                 **socket_settings(),
             )
@@ -93,8 +95,10 @@ class Connection:
         except (OSError, ValueError, asyncio.TimeoutError, WebSocketException) as error:
             raise endpoint.error(f"cannot connect ({str(error) or 'timed out'})") from None
         connection = cls(endpoint, codec, socket)
+        # A server that speaks first does so as it accepts. A long silence means that it has another protocol.
+        greeting_s = endpoint.timeout_s if hello else min(endpoint.timeout_s, _GREETING_TIMEOUT_S)
         frames = [codec.pack(hello)] if hello else []
-        return connection, await connection._exchange(frames, endpoint.greeting_timeout_s)
+        return connection, await connection._exchange(frames, greeting_s)
 
     async def request(self, *messages: dict[str, Any]) -> dict[str, Any]:
         """Send the messages, of which the last alone has a reply. After an error the connection is dead."""

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from udvla_bench import Chunk, Observation, Protocol, UsageError
+from udvla_bench.toolkit import NATIVE_KEY, NATIVE_VERSION, Reply, Served, encode_observation
 from udvla_policies.remote.client import Greet, reconnect
 from udvla_policies.remote.connection import Connection, ServerError
-from udvla_policies.remote.native import NATIVE_KEY, NATIVE_VERSION, Reply, Served, encode_observation
 
 _SEEN_BY_POLICIES = ("benchmark", "cameras", "state", "action", "control_hz")
 
@@ -71,9 +71,8 @@ def _read_greeting(greeting: dict[str, Any], protocol: Protocol) -> Served:
         served = None
     if served is None or served.version != NATIVE_VERSION:
         raise UsageError("The server runs another release of udvla-bench. Install the same one at both ends.")
-    different = [
-        name for name in _SEEN_BY_POLICIES if getattr(served.protocol, name) != getattr(protocol, name)
-    ]
+    theirs, ours = served.protocol.rules(), protocol.rules()
+    different = [name for name in _SEEN_BY_POLICIES if theirs[name] != ours[name]]
     if different:
         raise UsageError(
             f"The server's suite ({served.protocol.benchmark}) differs from this one "

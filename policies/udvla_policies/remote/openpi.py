@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from udvla_bench import Chunk, Needs, Observation, UsageError
+from udvla_bench.toolkit import NATIVE_KEY, OPENPI, OpenpiKeys, fit_image
 from udvla_policies.remote.client import (
     Client,
     Greet,
@@ -17,15 +18,11 @@ from udvla_policies.remote.client import (
     read_actions,
     reconnect,
 )
-from udvla_policies.remote.codec import OPENPI
 from udvla_policies.remote.connection import Connection
-from udvla_policies.remote.images import fit_image
-from udvla_policies.remote.keys import OpenpiKeys
-from udvla_policies.remote.native import NATIVE_KEY
 from udvla_policies.remote.native_client import NativeClient
 
-_LIBERO_IMAGE_SIZE = 224
-_LIBERO_EXECUTE = 5
+_EXAMPLE_CLIENTS = {"libero": (224, 5)}
+"""By benchmark, the image size and the actions executed of openpi's own client."""
 
 
 class OpenpiOptions(OpenpiKeys, RemoteOptions):
@@ -54,13 +51,14 @@ class OpenpiPolicy(RemotePolicy[OpenpiOptions]):
         client = NativeClient(greet, greeting, self.setup.protocol)
         served = client.served
         self.needs, self.info, self.max_batch = served.needs, served.info, served.max_batch
+        self.default_batch, self.useful_workers = served.default_batch, served.useful_workers
+        self.interleaves = served.interleaves
         return client
 
     def _foreign(self, greet: Greet, greeting: dict[str, Any]) -> Client:
         options, protocol = self.options, self.setup.protocol
-        is_libero = protocol.benchmark == "libero"
-        side = options.image_size or (_LIBERO_IMAGE_SIZE if is_libero else None)
-        execute = options.execute or (_LIBERO_EXECUTE if is_libero else None)
+        usual_side, usual_execute = _EXAMPLE_CLIENTS.get(protocol.benchmark, (None, None))
+        side, execute = options.image_size or usual_side, options.execute or usual_execute
         cameras = {name: key for name, key in options.camera_keys().items() if name in protocol.cameras}
         self.needs = Needs(cameras=tuple(cameras))
         self.info = self._foreign_info(greeting, {"image_size": side, "execute": execute})

@@ -17,7 +17,7 @@ from udvla_policies.remote.client import (
 )
 from udvla_policies.remote.codec import VLA_EVAL
 from udvla_policies.remote.connection import Connection
-from udvla_policies.remote.vla_eval_adapters import Adapter, Params, adapter_for
+from udvla_policies.remote.vla_eval_adapters import Adapter, Params
 
 PROTOCOL_VERSION = 1
 
@@ -47,7 +47,7 @@ class VlaEvalPolicy(RemotePolicy[VlaEvalOptions]):
                 "Serve the model with vla-eval 0.8."
             )
         params, ignored = Params.merge(hello.get("observation_params") or {}, self.options)
-        make_adapter = partial(adapter_for(self.setup.protocol, params), self.setup.protocol, params)
+        make_adapter = partial(Adapter, self.setup.protocol, params)
         self.needs = Needs(cameras=tuple(make_adapter().camera_keys))
         settings = {"model_server": str(hello.get("model_server")), "not_applied": ignored}
         self.info = self._foreign_info(hello, {**settings, **params.model_dump(exclude_none=True)})

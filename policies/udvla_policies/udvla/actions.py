@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from udvla_policies.udvla.description import ActionFormat
+from udvla_bench import ActionSpace, Part
+from udvla_bench.toolkit import convert, with_columns
+from udvla_policies.udvla.metadata import ActionFormat
 
 
 def normalise(actions: ArrayLike, form: ActionFormat) -> NDArray[np.float64]:
@@ -17,13 +19,30 @@ def unnormalise(normalised: ArrayLike, form: ActionFormat) -> NDArray[np.float64
     return (np.asarray(normalised) + 1) / 2 * (high - low) + low
 
 
-def to_suite_actions(normalised: ArrayLike, form: ActionFormat) -> NDArray[np.float64]:
+def to_suite_actions(normalised: ArrayLike, form: ActionFormat, space: ActionSpace) -> NDArray[np.float64]:
     """A decoded (horizon, dim) chunk as the simulator takes it."""
-    actions = unnormalise(normalised, form)
-    if form.gripper is not None:
-        actions[:, -1] = np.where(actions[:, -1] > form.gripper.threshold, 1.0, -1.0)
-    if form.euler_to_rotation_vector:
-        from scipy.spatial.transform import Rotation
+    return convert(
+        unnormalise(normalised, form),
+        [_as_trained(part, form) for part in space.assumed_parts],
+        space.assumed_parts,
+    )
 
-        actions[:, 3:6] = Rotation.from_euler("xyz", actions[:, 3:6]).as_rotvec()
-    return actions
+
+def resting_action(form: ActionFormat, space: ActionSpace) -> NDArray[np.float64]:
+    """The middle of the training range, with the grippers open."""
+    action = to_suite_actions(np.zeros(space.size), form, space)
+    for part, columns in with_columns(space.assumed_parts):
+        if part.open is not None and form.gripper:
+            action[columns] = part.open
+    return action
+
+
+def _as_trained(part: Part, form: ActionFormat) -> Part:
+    if part.name == "gripper" and form.gripper:
+        gripper = form.gripper
+        return Part.gripper(
+            closed=-gripper.open, open=gripper.open, threshold=gripper.threshold, arm=part.arm
+        )
+    if part.format and form.euler_to_rotation_vector:
+        return part.model_copy(update={"format": "euler"})
+    return part

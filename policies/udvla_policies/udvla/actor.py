@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from udvla_bench import Chunk, Image, Observation, UsageError
-from udvla_policies.udvla.actions import to_suite_actions
+from udvla_bench import ActionSpace, Chunk, Observation, UsageError
+from udvla_bench.toolkit import Image, holding_still
+from udvla_policies.udvla.actions import resting_action, to_suite_actions
 from udvla_policies.udvla.decoding.decoders import Decoder, Request
-from udvla_policies.udvla.description import Description
 from udvla_policies.udvla.layout import Ids
 from udvla_policies.udvla.loading import LoadedModel
+from udvla_policies.udvla.metadata import Metadata
 from udvla_policies.udvla.tokenization.base import resize
 
 MOST_TEXT_TOKENS = 255
@@ -21,11 +22,10 @@ MOST_TEXT_TOKENS = 255
 
 class Actor:
     def __init__(
-        self, description: Description, model: LoadedModel, decoder: Decoder, batch_size: int, relative: bool
+        self, metadata: Metadata, model: LoadedModel, decoder: Decoder, batch_size: int, space: ActionSpace
     ) -> None:
-        """`relative` says whether zeros hold the arm still."""
-        self._description, self._model, self.decoder = description, model, decoder
-        self._layout, self._relative = decoder.layout, relative
+        self._metadata, self._model, self.decoder = metadata, model, decoder
+        self._layout, self._space = decoder.layout, space
         self.batch_size = batch_size
         self._last_actions: dict[int, NDArray[np.float64]] = {}
 
@@ -42,7 +42,7 @@ class Actor:
                         raise
                 # Outside the handler, whose traceback holds the failed batch's tensors.
                 self.batch_size = len(batch) // 2
-                self._model.backbone.trunk.release()
+                self._model.backbone.transformer.release()
                 torch.cuda.empty_cache()
         for observation, chunk in zip(observations, chunks, strict=True):
             self._last_actions[observation.rollout] = np.asarray(chunk.actions)[-1].copy()
@@ -60,10 +60,10 @@ class Actor:
         for name, camera in self._layout.cameras.items():
             frames = np.stack([resize(observation.images[name], camera.size) for observation in observations])
             codes[name] = tokenizers.vision.encode(frames, name)
-        return self._layout.prompts(texts, codes, self._model.backbone.trunk.text_multiple)
+        return self._layout.prompts(texts, codes, self._model.backbone.transformer.text_multiple)
 
     def _act_together(self, observations: Sequence[Observation]) -> list[Chunk]:
-        predicts = self._description.visual_target == "future"
+        predicts = self._metadata.visual_target == "future"
         wants_image = np.array([predicts and observation.wants_prediction for observation in observations])
         request = Request(
             self.prompts(observations), lambda: [each.rng() for each in observations], wants_image
@@ -92,20 +92,20 @@ class Actor:
         return chunks
 
     def _actions(self, region: Ids, observation: Observation) -> tuple[NDArray[np.float64], bool]:
-        form, codes = self._description.actions, self._layout.read_action_codes(region)
+        form, codes = self._metadata.actions, self._layout.read_action_codes(region)
         normalised, malformed = self._model.tokenizers.action.decode(codes, form.horizon, len(form.low))
         if normalised is None:
             return np.tile(self._holding_still(observation), (form.horizon, 1)), True
-        return to_suite_actions(np.clip(normalised, -1, 1) if malformed else normalised, form), malformed
+        return to_suite_actions(
+            np.clip(normalised, -1, 1) if malformed else normalised, form, self._space
+        ), malformed
 
     def _holding_still(self, observation: Observation) -> NDArray[np.float64]:
         """No motion, and the gripper as it was last told; at the start of an episode it is open."""
-        form = self._description.actions
         action = self._last_actions.get(observation.rollout) if observation.step else None
         if action is None:
-            action = to_suite_actions(np.zeros((1, len(form.low))), form)[0]
-            action[-1] = form.gripper.open if form.gripper else action[-1]
-        return np.append(np.zeros(len(action) - 1), action[-1]) if self._relative else action
+            action = resting_action(self._metadata.actions, self._space)
+        return holding_still(self._space.assumed_parts, action)
 
     def _predicted(self, region: Ids) -> dict[str, Image]:
         decode = self._model.tokenizers.vision.decode

@@ -14,7 +14,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from udvla_policies.udvla.description import Camera, Description, RecipeName
+from udvla_policies.udvla.metadata import Camera, Metadata, RecipeName
 
 Ids = NDArray[np.int64]
 
@@ -36,10 +36,10 @@ class Span:
     choices: Ids
 
 
-class Layout:
-    def __init__(self, description: Description) -> None:
-        self.vocabulary = description.vocabulary
-        self.cameras = description.cameras
+class TokenLayout:
+    def __init__(self, metadata: Metadata) -> None:
+        self.vocabulary = metadata.vocabulary
+        self.cameras = metadata.cameras
         self.code_slots: dict[str, slice] = {}
         """Where each camera's codes stand within the image blocks."""
         blocks: list[int] = []
@@ -50,8 +50,8 @@ class Layout:
             blocks += opening + [self.vocabulary.mask] * count + closing
         self._blank_images = np.array(blocks, dtype=np.int64)
         self.image_length = len(blocks)
-        self.target_length = 0 if description.visual_target == "none" else self.image_length
-        self.action_length = 1 + description.actions.slots
+        self.target_length = 0 if metadata.visual_target == "none" else self.image_length
+        self.action_length = 1 + metadata.actions.slots
         self.region_length = self.target_length + self.action_length
 
     def _frame(self, camera: Camera) -> tuple[list[int], list[int]]:

@@ -8,16 +8,17 @@ from pathlib import Path
 import torch
 from transformers import LlamaConfig
 
-from udvla_bench import UsageError, fingerprint, fingerprint_files
+from udvla_bench import UsageError
+from udvla_bench.toolkit import fingerprint, fingerprint_files
 from udvla_policies.udvla import random_weights
-from udvla_policies.udvla.checkpoint import Checkpoint
+from udvla_policies.udvla.checkpoint import Checkpoint, weight_files
 from udvla_policies.udvla.hardware import Runtime, check_memory, choose_runtime
 from udvla_policies.udvla.inference.backbone import Backbone
-from udvla_policies.udvla.layout import Layout
+from udvla_policies.udvla.layout import TokenLayout
 from udvla_policies.udvla.options import ModelOptions
 from udvla_policies.udvla.tokenization.base import Tokenizers
 from udvla_policies.udvla.tokenization.kinds import ROLES
-from udvla_policies.udvla.weights import llama_config, load_llama, weight_files
+from udvla_policies.udvla.weights import llama_config, load_llama
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ _LAST_LOADED: dict[str, tuple[Hashable, LoadedModel]] = {}
 
 
 def load_checkpoint(
-    checkpoint: Checkpoint, layout: Layout, options: ModelOptions, gpu: int | None
+    checkpoint: Checkpoint, layout: TokenLayout, options: ModelOptions, gpu: int | None
 ) -> LoadedModel:
     """Every check comes before the weights are downloaded or read."""
     config = llama_config(checkpoint.folder)
@@ -65,7 +66,7 @@ def load_checkpoint(
     return _reuse_or_load(version, load, runtime)
 
 
-def load_random(shape: str, layout: Layout, options: ModelOptions, gpu: int | None) -> LoadedModel:
+def load_random(shape: str, layout: TokenLayout, options: ModelOptions, gpu: int | None) -> LoadedModel:
     config = random_weights.shape_config(shape)
     runtime = choose_runtime(config, options, gpu)
 
@@ -76,6 +77,12 @@ def load_random(shape: str, layout: Layout, options: ModelOptions, gpu: int | No
         return LoadedModel(backbone, tokenizers, fingerprint("random", shape), runtime)
 
     return _reuse_or_load(lambda: shape, load, runtime)
+
+
+def without_compilation(model: LoadedModel, reason: str) -> LoadedModel:
+    """The same weights on the plain path, also for the policies that reuse them."""
+    model.backbone.stop_compiling()
+    return replace(model, runtime=replace(model.runtime, compiled=False, not_compiled_because=reason))
 
 
 def _reuse_or_load(
@@ -90,7 +97,10 @@ def _reuse_or_load(
     if runtime.device not in _LAST_LOADED:
         model = load()
         _LAST_LOADED[runtime.device] = (version(), build), model
-    return replace(_LAST_LOADED[runtime.device][1], runtime=runtime)
+    model = replace(_LAST_LOADED[runtime.device][1], runtime=runtime)
+    if runtime.compiled and not model.backbone.is_compiled:
+        return without_compilation(model, "it failed earlier in this process")
+    return model
 
 
 def _backbone(model: torch.nn.Module, runtime: Runtime) -> Backbone:

@@ -8,8 +8,8 @@ holds a `layout.Segment` for each position, in any shape that broadcasts to that
 import torch
 from torch import Tensor
 
-from udvla_policies.udvla.description import MaskName, Vocabulary
 from udvla_policies.udvla.layout import Segment
+from udvla_policies.udvla.metadata import MaskName, Vocabulary
 
 
 def visibility(mask: MaskName, ids: Tensor, segments: Tensor, vocabulary: Vocabulary) -> Tensor:
@@ -22,7 +22,7 @@ def visibility(mask: MaskName, ids: Tensor, segments: Tensor, vocabulary: Vocabu
     return (seen | (~seen.any(-1, keepdim=True) & (columns[:, None] == columns)))[:, None]
 
 
-def reach(mask: MaskName, ids: Tensor, segments: Tensor, vocabulary: Vocabulary) -> Tensor:
+def visible_until(mask: MaskName, ids: Tensor, segments: Tensor, vocabulary: Vocabulary) -> Tensor:
     """For each query, the column after the last that it sees: `visibility` without the square.
 
     This says everything while each group is one unbroken run, as it is in decoding.

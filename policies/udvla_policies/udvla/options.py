@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from udvla_bench import Options
-from udvla_policies.udvla.description import MaskName, RecipeName, Sampling, VisualTarget
+from udvla_policies.udvla.metadata import MaskName, RecipeName, Sampling, VisualTarget
 
 Count = Annotated[int, Field(ge=1, le=4096)]
 

@@ -7,7 +7,7 @@ import tokenizers
 import torch
 from transformers import Emu3VQVAE, Emu3VQVAEConfig, LlamaConfig, LlamaForCausalLM
 
-from udvla_bench import unknown_name
+from udvla_bench.toolkit import unknown_name
 from udvla_policies.udvla.tokenization.base import TextTokenizer, Tokenizers
 from udvla_policies.udvla.tokenization.emu3_vision import Emu3VisionTokenizer
 from udvla_policies.udvla.tokenization.fast import FastTokenizer

@@ -6,14 +6,14 @@ The figures are those of OpenHelix-Team/Unified-Diffusion-VLA (MIT) at commit 97
 from dataclasses import dataclass
 
 from udvla_bench import UsageError
-from udvla_policies.udvla.description import (
+from udvla_policies.udvla.metadata import (
     ActionFormat,
     Camera,
     CodeRange,
     DecodingDefaults,
-    Description,
     Gripper,
     MaskName,
+    Metadata,
     SizeText,
     TokenizerKinds,
     Vocabulary,
@@ -118,7 +118,7 @@ def released_mask(config: dict) -> MaskName:
     return "bidirectional_flag" if config.get("use_bidirectional_attn_mask") else "causal"
 
 
-def released_description(benchmark: str, mask: MaskName = "released") -> Description:
+def released_description(benchmark: str, mask: MaskName = "released") -> Metadata:
     """How the authors run their weights on `benchmark`. Their causal weights predict the next token."""
     if benchmark not in _ACTIONS:
         raise UsageError(
@@ -126,7 +126,7 @@ def released_description(benchmark: str, mask: MaskName = "released") -> Descrip
             "Name a checkpoint that `udvla-bench train` made for it."
         )
     widowx = benchmark == "simpler_widowx"
-    return Description(
+    return Metadata(
         benchmark=benchmark,
         vocabulary=released_vocabulary(benchmark),
         tokenizers=TokenizerKinds(text="emu3", vision="emu3", action="fast"),

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from udvla_bench import UsageError, describe_download_failure
+from udvla_bench import UsageError
+from udvla_bench.toolkit import describe_download_failure
 from udvla_policies.udvla.released import Release
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")

@@ -7,7 +7,8 @@ from safetensors import SafetensorError, safe_open
 from transformers import LlamaConfig, LlamaForCausalLM
 
 from udvla_bench import UsageError
-from udvla_policies.udvla.description import damaged, read_json
+from udvla_policies.udvla.checkpoint import weight_files
+from udvla_policies.udvla.metadata import damaged, read_json
 
 _SHAPE_FIELDS = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
 
@@ -39,21 +40,6 @@ def empty_llama(config: LlamaConfig) -> LlamaForCausalLM:
         model = LlamaForCausalLM(config)
     model.model.rotary_emb = type(model.model.rotary_emb)(config)
     return model.eval()
-
-
-def weight_files(folder: Path) -> list[Path]:
-    index = folder / "model.safetensors.index.json"
-    if index.exists():
-        shards = read_json(index).get("weight_map")
-        if not isinstance(shards, dict):
-            raise damaged(index, "it has no weight_map")
-        return [folder / Path(str(name)).name for name in sorted(set(shards.values()))]
-    if not (folder / "model.safetensors").exists():
-        raise UsageError(
-            f"{folder} has no model.safetensors, and pickled weights are never loaded. "
-            "Name a checkpoint in safetensors format."
-        )
-    return [folder / "model.safetensors"]
 
 
 def check_weights(folder: Path, model: LlamaForCausalLM) -> None:

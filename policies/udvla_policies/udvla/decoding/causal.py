@@ -4,11 +4,11 @@ import numpy as np
 from torch import Tensor
 
 from udvla_policies.udvla.decoding.denoising import Slots
-from udvla_policies.udvla.inference.backbone import Context
+from udvla_policies.udvla.inference.backbone import KVCache
 
 
 def fill_greedily(
-    context: Context, ids: Tensor, reach: Tensor, slots: Slots, window: int, end_id: int | None
+    kv_cache: KVCache, ids: Tensor, visible_until: Tensor, slots: Slots, window: int, end_id: int | None
 ) -> None:
     """Write the greedy tokens into the columns `slots` of `ids`. What stands there now is the first guess.
 
@@ -19,18 +19,18 @@ def fill_greedily(
     ended = np.zeros(len(ids), dtype=bool)
     for start in range(slots.start, slots.stop, window):
         stop = min(start + window, slots.stop)
-        columns = context.columns[start:stop].expand(len(ids), -1)
+        columns = kv_cache.columns[start:stop].expand(len(ids), -1)
         guess, idle = ids[:, start:stop], ended
         for passes_left in reversed(range(stop - start)):
-            states = context.run(ids[:, : stop - 1], reach, columns, idle)
-            context.cached = start - 1
-            tokens = slots.head.ids[slots.logits(context, states, columns).argmax(-1)]
+            states = kv_cache.run(ids[:, : stop - 1], visible_until, columns, idle)
+            kv_cache.cached = start - 1
+            tokens = slots.head.ids[slots.logits(kv_cache, states, columns).argmax(-1)]
             if passes_left:
                 idle = ended | _is_fixed_point(guess, tokens, end_id).cpu().numpy()
             guess.copy_(tokens)
             if idle.all():
                 break
-        context.cached = stop - 1
+        kv_cache.cached = stop - 1
         if end_id is not None:
             ended = ended | (guess == end_id).any(1).cpu().numpy()
             if ended.all():

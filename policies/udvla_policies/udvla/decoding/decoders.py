@@ -12,12 +12,12 @@ from torch import Tensor
 
 from udvla_policies.udvla import masks
 from udvla_policies.udvla.decoding.causal import fill_greedily
-from udvla_policies.udvla.decoding.denoising import CacheMode, Canvas, Denoiser, Slots
-from udvla_policies.udvla.decoding.recipes import RECIPES, Recipe
+from udvla_policies.udvla.decoding.denoising import CacheMode, DenoisingStage, Sequences, Slots
+from udvla_policies.udvla.decoding.recipes import RECIPES, DenoisingRules
 from udvla_policies.udvla.decoding.sampling import RandomSampler, Sampler
-from udvla_policies.udvla.description import DecodingDefaults, MaskName, RecipeName
-from udvla_policies.udvla.inference.backbone import Backbone, Context
-from udvla_policies.udvla.layout import Ids, Layout, Span
+from udvla_policies.udvla.inference.backbone import Backbone, KVCache
+from udvla_policies.udvla.layout import Ids, Span, TokenLayout
+from udvla_policies.udvla.metadata import DecodingDefaults, MaskName, RecipeName
 
 
 class DecodingSettings(DecodingDefaults):
@@ -45,23 +45,23 @@ class Decoded:
 
 
 class Decoder(ABC):
-    def __init__(self, backbone: Backbone, layout: Layout, settings: DecodingSettings) -> None:
+    def __init__(self, backbone: Backbone, layout: TokenLayout, settings: DecodingSettings) -> None:
         self.backbone, self.layout, self.settings = backbone, layout, settings
 
     @torch.inference_mode()
     def decode(self, request: Request) -> Decoded:
         prompts = request.prompts
         starts = (prompts != self.layout.vocabulary.pad).argmax(1)
-        context = Context(self.backbone, starts, prompts.shape[1] + self.layout.region_length)
+        kv_cache = KVCache(self.backbone, starts, prompts.shape[1] + self.layout.region_length)
         blank = np.tile(self._blank, (len(prompts), 1))
         parts = prompts, blank, self.layout.segments(prompts.shape[1])
-        canvas = Canvas(*(torch.as_tensor(part, device=self.backbone.device) for part in parts))
-        regions = self._fill(context, canvas, request).cpu().numpy()
-        context.check_finite()
-        return Decoded(regions, context.passes, context.flops, context.bytes_read)
+        sequences = Sequences(*(torch.as_tensor(part, device=self.backbone.device) for part in parts))
+        regions = self._fill(kv_cache, sequences, request).cpu().numpy()
+        kv_cache.check_finite()
+        return Decoded(regions, kv_cache.passes, kv_cache.flops, kv_cache.bytes_read)
 
     @abstractmethod
-    def _fill(self, context: Context, canvas: Canvas, request: Request) -> Tensor: ...
+    def _fill(self, kv_cache: KVCache, sequences: Sequences, request: Request) -> Tensor: ...
 
     @property
     def _recipe_name(self) -> RecipeName:
@@ -95,10 +95,10 @@ class Decoder(ABC):
 
 class _Diffusion(Decoder):
     def _stage(
-        self, recipe: Recipe, steps: int, size: int, images: Slots | None, actions: Slots | None
-    ) -> Denoiser:
+        self, recipe: DenoisingRules, steps: int, size: int, images: Slots | None, actions: Slots | None
+    ) -> DenoisingStage:
         vocabulary, settings = self.layout.vocabulary, self.settings
-        return Denoiser(
+        return DenoisingStage(
             vocabulary,
             settings.mask,
             recipe,
@@ -110,7 +110,7 @@ class _Diffusion(Decoder):
             settings.early_stop,
         )
 
-    def _samplers(self, request: Request, *stages: Denoiser) -> list[Sampler]:
+    def _samplers(self, request: Request, *stages: DenoisingStage) -> list[Sampler]:
         if self.settings.sampling == "greedy":
             return [Sampler() for _ in stages]
         generators, temperature, device = (
@@ -125,20 +125,20 @@ class JointDiffusion(_Diffusion):
     """JD3P: image and action slots compete in every step."""
 
     @cached_property
-    def stage(self) -> Denoiser:
+    def stage(self) -> DenoisingStage:
         recipe, size = RECIPES[self.settings.recipe], self.layout.region_length
         return self._stage(recipe, self.settings.steps, size, self._images, self._actions)
 
-    def _fill(self, context: Context, canvas: Canvas, request: Request) -> Tensor:
+    def _fill(self, kv_cache: KVCache, sequences: Sequences, request: Request) -> Tensor:
         (sampler,) = self._samplers(request, self.stage)
-        return self.stage.denoise(context, canvas, sampler, request.wants_image)
+        return self.stage.denoise(kv_cache, sequences, sampler, request.wants_image)
 
 
 class IndependentDiffusion(_Diffusion):
     """The image is denoised with no action block present, and then the actions under the finished image."""
 
     @cached_property
-    def stages(self) -> tuple[Denoiser, Denoiser]:
+    def stages(self) -> tuple[DenoisingStage, DenoisingStage]:
         recipe, settings, layout = RECIPES[self.settings.recipe], self.settings, self.layout
         actions = self._actions.moved(-layout.target_length)
         return (
@@ -148,16 +148,16 @@ class IndependentDiffusion(_Diffusion):
             ),
         )
 
-    def _fill(self, context: Context, canvas: Canvas, request: Request) -> Tensor:
+    def _fill(self, kv_cache: KVCache, sequences: Sequences, request: Request) -> Tensor:
         (image_stage, action_stage), everything = self.stages, np.ones_like(request.wants_image)
         image_sampler, action_sampler = self._samplers(request, *self.stages)
-        images, actions = canvas.state.split([image_stage.size, action_stage.size], dim=1)
+        images, actions = sequences.state.split([image_stage.size, action_stage.size], dim=1)
         if image_stage.size:
-            without_actions = Canvas(canvas.prefix, images, canvas.segments[: -action_stage.size])
-            images = image_stage.denoise(context, without_actions, image_sampler, everything)
-        under_images = Canvas(torch.cat([canvas.prefix, images], dim=1), actions, canvas.segments)
+            without_actions = Sequences(sequences.prefix, images, sequences.segments[: -action_stage.size])
+            images = image_stage.denoise(kv_cache, without_actions, image_sampler, everything)
+        under_images = Sequences(torch.cat([sequences.prefix, images], dim=1), actions, sequences.segments)
         return torch.cat(
-            [images, action_stage.denoise(context, under_images, action_sampler, everything)], dim=1
+            [images, action_stage.denoise(kv_cache, under_images, action_sampler, everything)], dim=1
         )
 
 
@@ -172,22 +172,22 @@ class Jacobi(Decoder):
     def _window(self) -> int:
         return self.settings.window
 
-    def _fill(self, context: Context, canvas: Canvas, request: Request) -> Tensor:
-        prompts, layout = canvas.prefix, self.layout
+    def _fill(self, kv_cache: KVCache, sequences: Sequences, request: Request) -> Tensor:
+        prompts, layout = sequences.prefix, self.layout
         offset = prompts.shape[1]
-        ids = torch.cat([prompts, canvas.state], dim=1)
-        reach = (context.columns + 1).repeat(len(ids), 1)
-        reach[:, :offset] = masks.reach(
-            self.settings.mask, prompts, canvas.segments[:offset], layout.vocabulary
+        ids = torch.cat([prompts, sequences.state], dim=1)
+        visible_until = (kv_cache.columns + 1).repeat(len(ids), 1)
+        visible_until[:, :offset] = masks.visible_until(
+            self.settings.mask, prompts, sequences.segments[:offset], layout.vocabulary
         )
         if self._images is not None:
             # Most of a scene stays as it is, which makes the current frame a good first guess.
             ids[:, offset : offset + layout.target_length] = prompts[:, -layout.image_length :]
             for codes in layout.code_slots.values():
                 slots = self._images.part(codes).moved(offset)
-                fill_greedily(context, ids, reach, slots, self._window, None)
+                fill_greedily(kv_cache, ids, visible_until, slots, self._window, None)
         end_id = layout.vocabulary.eoa if self.settings.early_stop else None
-        fill_greedily(context, ids, reach, self._actions.moved(offset), self._window, end_id)
+        fill_greedily(kv_cache, ids, visible_until, self._actions.moved(offset), self._window, end_id)
         return ids[:, offset:]
 
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from udvla_policies.udvla import masks
-from udvla_policies.udvla.decoding.recipes import Recipe
+from udvla_policies.udvla.decoding.recipes import DenoisingRules
 from udvla_policies.udvla.decoding.sampling import Sampler
-from udvla_policies.udvla.description import MaskName, Vocabulary
-from udvla_policies.udvla.inference.backbone import Context, Head
+from udvla_policies.udvla.inference.backbone import Head, KVCache
+from udvla_policies.udvla.metadata import MaskName, Vocabulary
 
 CacheMode = Literal["exact", "prefix", "off"]
 
@@ -27,8 +27,8 @@ class Slots(NamedTuple):
     barred: Tensor | None = None
     """(stop - start, ids of the head): the ids that each position may not take, where they differ."""
 
-    def logits(self, context: Context, states: Tensor, positions: Tensor) -> Tensor:
-        logits = context.logits(states, self.head)
+    def logits(self, kv_cache: KVCache, states: Tensor, positions: Tensor) -> Tensor:
+        logits = kv_cache.logits(states, self.head)
         if self.barred is None:
             return logits
         return logits.masked_fill_(self.barred[positions - self.start], -torch.inf)
@@ -42,7 +42,7 @@ class Slots(NamedTuple):
         return Slots(start, stop, self.head, barred)
 
 
-class Canvas(NamedTuple):
+class Sequences(NamedTuple):
     """A batch in the middle of denoising."""
 
     prefix: Tensor
@@ -54,12 +54,12 @@ class Canvas(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Denoiser:
+class DenoisingStage:
     """One stage of `steps` steps. Its `images` and `actions` count from the first of its `size` slots."""
 
     vocabulary: Vocabulary
     mask: MaskName
-    recipe: Recipe
+    recipe: DenoisingRules
     steps: int
     size: int
     images: Slots | None
@@ -68,15 +68,15 @@ class Denoiser:
     early_stop: bool
 
     def denoise(
-        self, context: Context, canvas: Canvas, sampler: Sampler, wants_image: NDArray[np.bool_]
+        self, kv_cache: KVCache, sequences: Sequences, sampler: Sampler, wants_image: NDArray[np.bool_]
     ) -> Tensor:
         """The last proposal, (batch, size). A row that stops early may leave its image unfinished."""
-        result = canvas.state.clone()
-        rows = context.columns[: len(result)]
+        result = sequences.state.clone()
+        rows = kv_cache.columns[: len(result)]
         needed = self._needed_slots(wants_image, result.device)
         for step in range(1, self.steps):
-            proposal, state = self.step(context, canvas, sampler, step)
-            canvas = canvas._replace(state=state)
+            proposal, state = self.step(kv_cache, sequences, sampler, step)
+            sequences = sequences._replace(state=state)
             if not self.early_stop:
                 continue
             # The only wait for the device, and it comes between steps.
@@ -86,17 +86,19 @@ class Denoiser:
                 result[rows] = proposal
                 if len(working) == 0:
                     return result
-                context.keep(working)
+                kv_cache.keep(working)
                 sampler.keep(working)
                 rows, needed = rows[working], needed[working]
-                canvas = Canvas(canvas.prefix[working], state[working], canvas.segments)
-        with_images = not self.early_stop or bool(wants_image[context.rows].any())
-        result[rows] = self._propose(context, canvas, sampler, self.steps, with_images)[0]
+                sequences = Sequences(sequences.prefix[working], state[working], sequences.segments)
+        with_images = not self.early_stop or bool(wants_image[kv_cache.rows].any())
+        result[rows] = self._propose(kv_cache, sequences, sampler, self.steps, with_images)[0]
         return result
 
-    def step(self, context: Context, canvas: Canvas, sampler: Sampler, step: int) -> tuple[Tensor, Tensor]:
+    def step(
+        self, kv_cache: KVCache, sequences: Sequences, sampler: Sampler, step: int
+    ) -> tuple[Tensor, Tensor]:
         """A token for every open slot, and the state in which the least confident are masked again."""
-        proposal, confidence, is_open = self._propose(context, canvas, sampler, step, with_images=True)
+        proposal, confidence, is_open = self._propose(kv_cache, sequences, sampler, step, with_images=True)
         scores = confidence.clamp(min=1e-20).log()
         scale = self.recipe.noise_scale(step, self.steps)
         if scale and (noise := sampler.gumbel(step)) is not None:
@@ -107,23 +109,23 @@ class Denoiser:
         return proposal, torch.where(scores < cut, self.vocabulary.mask, proposal)
 
     def _propose(
-        self, context: Context, canvas: Canvas, sampler: Sampler, step: int, with_images: bool
+        self, kv_cache: KVCache, sequences: Sequences, sampler: Sampler, step: int, with_images: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The proposal, each slot's confidence, and which slots were open."""
-        state, offset = canvas.state, canvas.prefix.shape[1]
+        state, offset = sequences.state, sequences.prefix.shape[1]
         is_open = self._open_slots(state, self.recipe.decodes_tail)
         parts = [part for part in (self.images if with_images else None, self.actions) if part is not None]
         # Taking as many slots as the schedule could have left open needs no count from the device.
-        picks = [_open_first(is_open, part, self._most_open[step - 1], context.columns) for part in parts]
-        ids, reach = self.model_input(canvas)
-        reusable = self._reusable_columns(reach, offset) if step == 1 else context.cached
-        states = context.run(ids, reach, torch.cat(picks, dim=1) + offset)
-        context.cached = reusable
+        picks = [_open_first(is_open, part, self._most_open[step - 1], kv_cache.columns) for part in parts]
+        ids, visible_until = self.model_input(sequences)
+        reusable = self._reusable_columns(visible_until, offset) if step == 1 else kv_cache.cached
+        states = kv_cache.run(ids, visible_until, torch.cat(picks, dim=1) + offset)
+        kv_cache.cached = reusable
         drawn, confidence = state.clone(), torch.zeros_like(state, dtype=torch.float32)
         for part, slots, own in zip(
             parts, picks, states.split([p.shape[1] for p in picks], dim=1), strict=True
         ):
-            logits = part.logits(context, own, slots)
+            logits = part.logits(kv_cache, own, slots)
             probabilities = logits.softmax(-1, dtype=torch.float32)
             index = sampler.draw(logits, probabilities, slots, step)
             drawn.scatter_(1, slots, part.head.ids[index])
@@ -133,19 +135,19 @@ class Denoiser:
                 confidence.scatter_(1, slots, probabilities.gather(2, index[..., None])[..., 0])
         return torch.where(is_open, drawn, state), confidence, is_open
 
-    def model_input(self, canvas: Canvas) -> tuple[Tensor, Tensor]:
-        """The whole rows as the model sees them, and their reach."""
-        shown = canvas.state
+    def model_input(self, sequences: Sequences) -> tuple[Tensor, Tensor]:
+        """The whole rows as the model sees them, and the column at which each token's attention ends."""
+        shown = sequences.state
         if self.vocabulary.eoa is not None:
             filler = self.vocabulary.pad if self.recipe.pads_tail else self.vocabulary.mask
             shown = torch.where(after_first(shown, self.vocabulary.eoa), filler, shown)
-        ids = torch.cat([canvas.prefix, shown], dim=1)
-        return ids, masks.reach(self.mask, ids, canvas.segments, self.vocabulary)
+        ids = torch.cat([sequences.prefix, shown], dim=1)
+        return ids, masks.visible_until(self.mask, ids, sequences.segments, self.vocabulary)
 
-    def _reusable_columns(self, reach: Tensor, offset: int) -> int:
+    def _reusable_columns(self, visible_until: Tensor, offset: int) -> int:
         """Exactly reusable are the columns that see no slot, as nothing that they see will change."""
         if self.cache == "exact":
-            return int((reach[:, :offset] <= offset).sum(1).min())
+            return int((visible_until[:, :offset] <= offset).sum(1).min())
         return offset if self.cache == "prefix" else 0
 
     def _open_slots(self, state: Tensor, with_tail: bool) -> Tensor:

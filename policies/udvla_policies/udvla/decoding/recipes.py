@@ -8,15 +8,15 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from udvla_policies.udvla.description import RecipeName
+from udvla_policies.udvla.metadata import RecipeName
 
 Schedule = Callable[[Tensor, int, int, int], Tensor]
 """(slots open now, slots in all, step from 1, steps) to the number that stay masked."""
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """What is pre-filled, and which ids a slot may take, is in `Layout` under the same name."""
+class DenoisingRules:
+    """What is pre-filled, and which ids a slot may take, is in `TokenLayout` under the same name."""
 
     name: RecipeName
     still_masked: Schedule
@@ -32,7 +32,7 @@ class Recipe:
     def noise_scale(self, step: int, steps: int) -> float:
         return self.ranking_noise * math.prod(1 - earlier / steps for earlier in range(1, step + 1))
 
-    def for_action_stage(self) -> "Recipe":
+    def for_action_stage(self) -> "DenoisingRules":
         """For independent diffusion's second stage, which the authors start with the noise decayed to 0."""
         return replace(self, ranking_noise=0.0, decodes_tail=False)
 
@@ -51,8 +51,8 @@ def _cosine_of_remainder(open_count: Tensor, size: int, step: int, steps: int) -
     return (open_count.double() * math.cos(math.pi / 2 * step / (steps + 1))).long()
 
 
-RECIPES: dict[RecipeName, Recipe] = {
-    "released": Recipe(
+RECIPES: dict[RecipeName, DenoisingRules] = {
+    "released": DenoisingRules(
         "released",
         _cosine_of_region,
         ranks_by_best=False,
@@ -60,7 +60,7 @@ RECIPES: dict[RecipeName, Recipe] = {
         pads_tail=False,
         decodes_tail=True,
     ),
-    "paper": Recipe(
+    "paper": DenoisingRules(
         "paper",
         _cosine_of_remainder,
         ranks_by_best=True,

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import LlamaForCausalLM
 
-from udvla_policies.udvla.inference.compiled import CompiledTrunk
+from udvla_policies.udvla.inference.compiled import CompiledTransformer
 from udvla_policies.udvla.inference.layers import feed_forward
-from udvla_policies.udvla.inference.trunk import Pass, Trunk
+from udvla_policies.udvla.inference.transformer import Pass, Transformer
 from udvla_policies.udvla.layout import Ids
 
 HEAD_MULTIPLE = 64
@@ -30,11 +30,22 @@ class Head:
 class Backbone:
     def __init__(self, model: LlamaForCausalLM, *, compiled: bool = False, fp8: bool = False) -> None:
         with torch.no_grad():
-            self.trunk = (CompiledTrunk if compiled else Trunk)(model, fp8)
-        self.device = self.trunk.device
+            self.transformer = (CompiledTransformer if compiled else Transformer)(model, fp8)
+        self._model, self._fp8 = model, fp8
+        self.device = self.transformer.device
         self.final_norm = model.model.norm.weight.detach()
         self._output = model.lm_head.weight.detach()
         self._heads: dict[bytes, Head] = {}
+
+    @property
+    def is_compiled(self) -> bool:
+        return isinstance(self.transformer, CompiledTransformer)
+
+    @torch.no_grad()
+    def stop_compiling(self) -> None:
+        if self.is_compiled:
+            del self.transformer  # with its graphs and cache, before the layers are fused again
+            self.transformer = Transformer(self._model, self._fp8)
 
     def head(self, choices: Ids) -> Head:
         key = choices.tobytes()
@@ -45,13 +56,16 @@ class Backbone:
         return self._heads[key]
 
 
-class Context:
-    """One batch on its way through a backbone, which serves one at a time. Use under `inference_mode`."""
+class KVCache:
+    """The keys and values of one batch, and the passes that fill them. Use under `inference_mode`.
+
+    A backbone serves one batch at a time.
+    """
 
     def __init__(self, backbone: Backbone, starts: Ids, length: int) -> None:
         """`starts` holds the column of each row's BOS, and `length` is the longest that the rows will be."""
-        self._backbone, self._trunk = backbone, backbone.trunk
-        self._cache = self._trunk.new_cache(len(starts), length)
+        self._backbone, self._transformer = backbone, backbone.transformer
+        self._cache = self._transformer.new_cache(len(starts), length)
         self._starts = torch.as_tensor(starts[:, None], device=backbone.device)
         self._latest = backbone.final_norm
         self.columns = torch.arange(length, device=backbone.device)
@@ -62,20 +76,22 @@ class Context:
         self.passes = np.zeros(len(starts), dtype=np.int64)
         self.flops = self.bytes_read = 0
 
-    def run(self, ids: Tensor, reach: Tensor, slots: Tensor, idle: NDArray[np.bool_] | None = None) -> Tensor:
+    def run(
+        self, ids: Tensor, visible_until: Tensor, slots: Tensor, idle: NDArray[np.bool_] | None = None
+    ) -> Tensor:
         """The (batch, n, width) final states that predict the columns `slots`, (batch, n).
 
-        `ids` and `reach` are whole rows, of which the uncached part is computed. The pass does not count
-        for `idle` rows, which only wait for the others.
+        `ids` and `visible_until` are whole rows, of which the uncached part is computed. The pass does not
+        count for `idle` rows, which only wait for the others.
         """
         first, end = self.cached, ids.shape[1]
         # Padding looks at BOS, as a query that sees nothing would give NaN.
-        reach = torch.maximum(reach[:, first:end], self._starts + 1)
-        halves = self._trunk.run(
-            Pass(ids[:, first:], reach, self.columns[first:end], self._starts), self._cache, end
+        visible_until = torch.maximum(visible_until[:, first:end], self._starts + 1)
+        halves = self._transformer.run(
+            Pass(ids[:, first:], visible_until, self.columns[first:end], self._starts), self._cache, end
         )
         wanted = self.columns[: len(ids), None], slots - (first + 1)
-        last = self._trunk.layers[-1]
+        last = self._transformer.layers[-1]
         hidden, pending = feed_forward(last, *(half[wanted] for half in halves))
         self._latest = functional.rms_norm(
             hidden + pending, hidden.shape[-1:], self._backbone.final_norm, last.eps
@@ -106,7 +122,7 @@ class Context:
             raise FloatingPointError("the model's output holds NaN or infinity")
 
     def _count_work(self, batch: int, tokens: int, keys: int, wanted: int) -> None:
-        layer, depth, (cached_keys, _) = self._trunk.layers[0], len(self._cache), self._cache[0]
+        layer, depth, (cached_keys, _) = self._transformer.layers[0], len(self._cache), self._cache[0]
         before = layer.qkv.weight.numel()
         after = layer.out.weight.numel() + layer.gate_up.weight.numel() + layer.down.weight.numel()
         attention = 2 * keys * layer.out.weight.shape[1]

@@ -1,4 +1,4 @@
-"""The trunk at a few static shapes: one compiled layer, FlexAttention, and a CUDA graph for each shape."""
+"""The transformer at a few static shapes: one compiled layer, FlexAttention, and a CUDA graph for each."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from torch.nn.attention.flex_attention import BlockMask
 from transformers import LlamaForCausalLM
 
 from udvla_policies.udvla.inference.layers import LayerCache, attend, feed_forward
-from udvla_policies.udvla.inference.trunk import Pass, Trunk
+from udvla_policies.udvla.inference.transformer import Pass, Transformer
 
 _BLOCK = 128
 """The side of FlexAttention's tiles."""
@@ -18,7 +18,7 @@ _MOST_SHAPES = 256
 Replay = Callable[[], tuple[Tensor, Tensor]]
 
 
-class CompiledTrunk(Trunk):
+class CompiledTransformer(Transformer):
     text_multiple = 32
 
     def __init__(self, model: LlamaForCausalLM, fp8: bool) -> None:
@@ -26,6 +26,8 @@ class CompiledTrunk(Trunk):
         # Weights are arguments, so every layer shares one compilation.
         self._attend = torch.compile(attend, fullgraph=True, dynamic=False)
         self._feed_forward = torch.compile(feed_forward, fullgraph=True, dynamic=False)
+        # Graphs share their pool's memory only if they are captured on one stream.
+        self._stream = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
         self.release()
 
     def release(self) -> None:
@@ -70,7 +72,7 @@ class CompiledTrunk(Trunk):
             return forward
         forward()  # compiles and tunes, which a capture cannot
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, torch.cuda.Stream(), capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
             outputs = forward()
 
         def replay() -> tuple[Tensor, Tensor]:
@@ -82,20 +84,20 @@ class CompiledTrunk(Trunk):
 
 def block_mask(tokens: Pass, length: int) -> BlockMask:
     """Which tiles are wholly or partly seen, found on the device from the tiles' corners alone."""
-    reach, starts, count = tokens.reach, tokens.starts, tokens.reach.shape[1]
-    first_queries = torch.arange(0, count, _BLOCK, device=reach.device)
+    visible_until, starts, count = tokens.visible_until, tokens.starts, tokens.visible_until.shape[1]
+    first_queries = torch.arange(0, count, _BLOCK, device=visible_until.device)
     last_queries = (first_queries + _BLOCK - 1).clamp(max=count - 1)
-    left = torch.arange(0, length, _BLOCK, device=reach.device)
+    left = torch.arange(0, length, _BLOCK, device=visible_until.device)
     right = left + _BLOCK
-    # Reach never falls along a row, so a tile's first query sees the least and its last the most.
-    whole = (left >= starts[:, :, None]) & (right <= reach[:, first_queries, None])
-    touched = (right > starts[:, :, None]) & (left < reach[:, last_queries, None])
+    # `visible_until` never falls along a row, so a tile's first query sees the least and its last the most.
+    whole = (left >= starts[:, :, None]) & (right <= visible_until[:, first_queries, None])
+    touched = (right > starts[:, :, None]) & (left < visible_until[:, last_queries, None])
     tiles = torch.stack([touched & ~whole, whole])[:, :, None].int()
     counts = tiles.sum(-1, dtype=torch.int32)
     order = tiles.argsort(dim=-1, descending=True, stable=True).int()
 
     def sees(row: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
-        return (key >= starts[row, 0]) & (key < reach[row, query])
+        return (key >= starts[row, 0]) & (key < visible_until[row, query])
 
     # Copies, as compiled kernels take each input to be aligned and to share memory with no other.
     return BlockMask.from_kv_blocks(
@@ -125,8 +127,8 @@ def _padded(tokens: Pass, batch: int, count: int) -> Pass:
         torch.arange(wanted, device=tokens.ids.device).clamp(max=present - 1)
         for wanted, present in zip((batch, count), tokens.ids.shape, strict=True)
     )
-    ids, reach = (part[rows[:, None], columns] for part in (tokens.ids, tokens.reach))
-    return Pass(ids, reach, tokens.columns[columns], tokens.starts[rows])
+    ids, visible_until = (part[rows[:, None], columns] for part in (tokens.ids, tokens.visible_until))
+    return Pass(ids, visible_until, tokens.columns[columns], tokens.starts[rows])
 
 
 def _round_up(number: int, multiple: int) -> int:

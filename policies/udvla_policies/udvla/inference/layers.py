@@ -45,7 +45,7 @@ class Block(NamedTuple):
     keys: slice
 
 
-Sight = BlockMask | Tensor | list[Block]
+AttentionMask = BlockMask | Tensor | list[Block]
 """What each query sees: FlexAttention's tiles, an additive mask, or blocks that need no mask."""
 
 
@@ -56,7 +56,7 @@ class Placement(NamedTuple):
     cos: Tensor
     sin: Tensor
     """(batch, tokens, 1, head size). The first half of `sin` is negated."""
-    sight: Sight
+    mask: AttentionMask
 
 
 def take_layer(layer: LlamaDecoderLayer, fp8: bool) -> Layer:
@@ -94,7 +94,7 @@ def attend(
     ).transpose(1, 2)
     cache.keys[:, :, placement.columns] = turned[:, -kv_heads:]
     cache.values[:, :, placement.columns] = heads[:, :, -kv_heads:].transpose(1, 2)
-    mixed = _attention(turned[:, :-kv_heads], cache, placement.sight)
+    mixed = _attention(turned[:, :-kv_heads], cache, placement.mask)
     return hidden, mixed.transpose(1, 2).flatten(2)
 
 
@@ -122,12 +122,19 @@ def _quantise(rows: Tensor) -> tuple[Tensor, Tensor]:
     return (rows / scale[:, None]).clamp(-_FP8_MAX, _FP8_MAX).to(_FP8), scale
 
 
-def _attention(queries: Tensor, cache: LayerCache, sight: Sight) -> Tensor:
+def _attention(queries: Tensor, cache: LayerCache, mask: AttentionMask) -> Tensor:
     fused = functional.scaled_dot_product_attention
-    if isinstance(sight, Tensor):
-        return fused(queries, cache.keys, cache.values, attn_mask=sight, enable_gqa=True)
-    if isinstance(sight, list):
-        parts = zip(queries.split([block.queries for block in sight], dim=2), sight, strict=True)
+    if isinstance(mask, Tensor):
+        # Given both a mask and `enable_gqa`, CUDA falls back to the kernel that holds every score in memory.
+        # So the heads that share a key head become further queries of it.
+        batch, heads, count, head_size = queries.shape
+        groups = heads // cache.keys.shape[1]
+        stacked = queries.reshape(batch, -1, groups * count, head_size)
+        return fused(stacked, *cache, attn_mask=mask.tile(groups, 1) if groups > 1 else mask).reshape(
+            queries.shape
+        )
+    if isinstance(mask, list):
+        parts = zip(queries.split([block.queries for block in mask], dim=2), mask, strict=True)
         mixed = [
             fused(part, cache.keys[:, :, block.keys], cache.values[:, :, block.keys], enable_gqa=True)
             for part, block in parts
@@ -135,4 +142,4 @@ def _attention(queries: Tensor, cache: LayerCache, sight: Sight) -> Tensor:
         return torch.cat(mixed, dim=2)
     # Left to choose, FlexAttention takes its split-key kernel up to 127 queries, where the tiles overflow.
     options: FlexKernelOptions = {} if queries.shape[2] == 1 else {"BACKEND": "TRITON"}
-    return flex_attention(queries, *cache, block_mask=sight, enable_gqa=True, kernel_options=options)
+    return flex_attention(queries, *cache, block_mask=mask, enable_gqa=True, kernel_options=options)

@@ -10,7 +10,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from udvla_bench import Image
+from udvla_bench.toolkit import Image
 
 TokenizerT = TypeVar("TokenizerT", bound="Tokenizer")
 
@@ -41,6 +41,11 @@ class TextTokenizer(Tokenizer):
 class VisionTokenizer(Tokenizer):
     codes_per_slot: int | None = None
     """Where each position has codes of its own, how many. They count through the cameras by name."""
+
+    @property
+    def trained_parameters(self) -> int:
+        """Those that were trained with the model and act for it, and so count toward its size."""
+        return 0
 
     @abstractmethod
     def encode(self, images: NDArray[np.uint8], camera: str) -> NDArray[np.int64]:

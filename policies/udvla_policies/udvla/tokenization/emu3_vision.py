@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers import Emu3VQVAE, Emu3VQVAEConfig
 
-from udvla_bench import Image
+from udvla_bench.toolkit import Image
 from udvla_policies.udvla.tokenization.base import VisionTokenizer, resize
 
 _CONFIG_NAMES = {

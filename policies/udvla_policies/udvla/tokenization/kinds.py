@@ -3,7 +3,7 @@
 import pkgutil
 from typing import Literal
 
-from udvla_bench import unknown_name
+from udvla_bench.toolkit import unknown_name
 from udvla_policies.udvla.tokenization.base import Tokenizer
 
 Role = Literal["text", "vision", "action"]

@@ -89,6 +89,10 @@ class LearnedTokenizer(VisionTokenizer):
         self.painters = {camera: Painter(tokens, size) for camera, size in self.sizes.items()}
         self.networks = nn.ModuleList([*self.encoders.values(), *self.painters.values()]).eval()
 
+    @property
+    def trained_parameters(self) -> int:
+        return sum(weight.numel() for encoder in self.encoders.values() for weight in encoder.parameters())
+
     @classmethod
     def load(cls, folder: Path) -> "LearnedTokenizer":
         with torch.random.fork_rng([]):

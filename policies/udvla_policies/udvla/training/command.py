@@ -19,7 +19,8 @@ def train(
     replace: Annotated[bool, Option("--replace", help="Overwrite another training in the folder.")] = False,
 ) -> None:
     """Train UD-VLA on demonstrations. The same command resumes, and does nothing once it has finished."""
-    from udvla_bench import UsageError, parse_assignments
+    from udvla_bench import UsageError
+    from udvla_bench.toolkit import parse_assignments
     from udvla_policies.udvla.training.recipe_file import read_recipe_file
     from udvla_policies.udvla.training.trainer import UdvlaTrainer
 

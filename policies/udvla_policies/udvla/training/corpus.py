@@ -10,15 +10,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
-from rich.progress import Progress
 
-from udvla_bench import Demonstrations, Trajectory, UsageError, write_atomically
+from udvla_bench import Trajectory, UsageError
+from udvla_bench.toolkit import Demonstrations, Progress, write_atomically
 from udvla_policies.udvla.actions import normalise
-from udvla_policies.udvla.checkpoint import open_checkpoint
-from udvla_policies.udvla.description import DESCRIPTION_FILE
-from udvla_policies.udvla.layout import Layout
+from udvla_policies.udvla.checkpoint import open_checkpoint, save_encoding
+from udvla_policies.udvla.layout import TokenLayout
+from udvla_policies.udvla.metadata import METADATA_FILE
 from udvla_policies.udvla.tokenization.base import resize
-from udvla_policies.udvla.tokenization.kinds import ROLES
 from udvla_policies.udvla.training.augmentation import augment
 from udvla_policies.udvla.training.fitting import Encoding, fit_encoding, no_windows
 from udvla_policies.udvla.training.recipe import Augmentation, Recipe
@@ -29,24 +28,20 @@ _OPEN_PARTS = 200
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-def prepare_encoding(recipe: Recipe, data: Demonstrations, folder: Path, progress: Progress) -> Encoding:
+def prepare_encoding(recipe: Recipe, data: Demonstrations, folder: Path, shown: bool) -> Encoding:
     """Fit the tokenizers into `folder`, unless another training has, and load them."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "fitting.lock"):
-        if not (folder / DESCRIPTION_FILE).exists():
-            task = progress.add_task(
-                "Fitting", total=recipe.encoder.steps if recipe.encoder else None, note=""
+        if not (folder / METADATA_FILE).exists():
+            progress = Progress(
+                "Fitting the encoder",
+                recipe.encoder.steps if recipe.encoder else 0,
+                shown=shown and bool(recipe.encoder),
             )
-            with TemporaryDirectory() as scratch:
-                description, tokenizers = fit_encoding(
-                    recipe, data, Path(scratch), lambda note: progress.update(task, advance=1, note=note)
-                )
-            for role in ROLES:
-                (folder / f"{role}_tokenizer").mkdir(exist_ok=True)
-                getattr(tokenizers, role).save(folder / f"{role}_tokenizer")
-            write_atomically(folder / DESCRIPTION_FILE, description.model_dump_json().encode())
+            with TemporaryDirectory() as scratch, progress:
+                save_encoding(folder, *fit_encoding(recipe, data, Path(scratch), progress.advance))
     saved = open_checkpoint(str(folder), data.protocol.benchmark)
-    return Encoding(saved.description, saved.load_tokenizers())
+    return Encoding(saved.metadata, saved.load_tokenizers())
 
 
 def tokenise(
@@ -54,20 +49,20 @@ def tokenise(
     encoding: Encoding,
     augmentation: Augmentation | None,
     folder: Path,
-    progress: Progress,
+    shown: bool,
 ) -> list[Path]:
     """The files of all parts. Processes that call this together share the work, a part at a time."""
     starts = range(0, len(data), _PART_TRAJECTORIES)
     parts = {folder / f"windows-{start:08}.npy": slice(start, start + _PART_TRAJECTORIES) for start in starts}
-    task = progress.add_task("Tokenising", total=len(parts), note="")
-    # The second round waits for the parts that others held, and writes any whose writer died.
-    for patient in (False, True):
-        for path, part in parts.items():
-            with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=patient):
-                if not path.exists():
-                    _write_part(path, data, part, encoding, augmentation)
-            progress.advance(task, not patient)
-    progress.remove_task(task)
+    with Progress("Tokenising", len(parts), shown=shown) as progress:
+        # The second round waits for the parts that others held, and writes any whose writer died.
+        for patient in (False, True):
+            for path, part in parts.items():
+                with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=patient):
+                    if not path.exists():
+                        _write_part(path, data, part, encoding, augmentation)
+                if not patient:
+                    progress.advance()
     return list(parts)
 
 
@@ -76,7 +71,7 @@ class Corpus:
 
     def __init__(self, parts: list[Path], emphasis: tuple[float, ...], encoding: Encoding) -> None:
         self._parts = parts
-        self._pad = encoding.description.vocabulary.pad
+        self._pad = encoding.metadata.vocabulary.pad
         self._open = lru_cache(_OPEN_PARTS)(_open_part)
         lengths = [
             np.linalg.norm(self._open(path)["motion"][:, : len(emphasis)] * np.array(emphasis), axis=1)
@@ -85,7 +80,7 @@ class Corpus:
         self._starts = np.cumsum([0, *map(len, lengths)])
         self._cumulative = np.cumsum(1 + np.concatenate(lengths))
         if not len(self):
-            raise no_windows(encoding.description.actions.horizon)
+            raise no_windows(encoding.metadata.actions.horizon)
 
     def __len__(self) -> int:
         return len(self._cumulative)
@@ -112,7 +107,7 @@ class Corpus:
 def _write_part(
     path: Path, data: Demonstrations, part: slice, encoding: Encoding, augmentation: Augmentation | None
 ) -> None:
-    layout, random = Layout(encoding.description), np.random.default_rng(part.start)
+    layout, random = TokenLayout(encoding.metadata), np.random.default_rng(part.start)
     pieces = [
         piece
         for trajectory in data.read(list(layout.cameras), part)
@@ -134,16 +129,16 @@ def _write_part(
 def _encode(
     trajectory: Trajectory,
     encoding: Encoding,
-    layout: Layout,
+    layout: TokenLayout,
     augmentation: Augmentation | None,
     random: np.random.Generator,
 ) -> Iterator[dict[str, NDArray]]:
     """The trajectory and then each changed copy: its `text`, and a row for each window of the rest."""
-    description, tokenizers = encoding
-    windows = cut_windows(trajectory, description.actions.horizon)
-    chunks = normalise(windows.chunks, description.actions)
+    metadata, tokenizers = encoding
+    windows = cut_windows(trajectory, metadata.actions.horizon)
+    chunks = normalise(windows.chunks, metadata.actions)
     codes = [tokenizers.action.encode(chunk) for chunk in chunks]
-    room = description.actions.slots - (description.vocabulary.eoa is not None)
+    room = metadata.actions.slots - (metadata.vocabulary.eoa is not None)
     fits = np.array([len(chunk) <= room for chunk in codes], dtype=bool)
     needed, order = np.unique([windows.current[fits], windows.future[fits]], return_inverse=True)
     current, future = order.reshape(2, -1)
@@ -154,7 +149,7 @@ def _encode(
     blocks = _image_blocks(frames, encoding, layout)
     actions = [layout.action_block(chunk) for chunk in codes if len(chunk) <= room]
     piece = {
-        "text": np.array([description.vocabulary.bos, *tokenizers.text.encode(trajectory.instruction)]),
+        "text": np.array([metadata.vocabulary.bos, *tokenizers.text.encode(trajectory.instruction)]),
         "current": blocks[current],
         "future": blocks[future],
         "action": np.reshape(actions, (-1, layout.action_length)),
@@ -170,7 +165,9 @@ def _encode(
             yield piece | {"current": _image_blocks(changed, encoding, layout)}
 
 
-def _image_blocks(frames: Mapping[str, NDArray[np.uint8]], encoding: Encoding, layout: Layout) -> NDArray:
+def _image_blocks(
+    frames: Mapping[str, NDArray[np.uint8]], encoding: Encoding, layout: TokenLayout
+) -> NDArray:
     if not any(map(len, frames.values())):
         return np.zeros((0, layout.image_length), np.int64)
     encode = encoding.tokenizers.vision.encode_in_bulk

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from udvla_bench import Demonstrations
+from udvla_bench.toolkit import Demonstrations
 from udvla_policies.udvla.actions import normalise
-from udvla_policies.udvla.description import ActionFormat
+from udvla_policies.udvla.metadata import ActionFormat
 from udvla_policies.udvla.tokenization.base import TextTokenizer, resize
 from udvla_policies.udvla.tokenization.learned import (
     NUMBERS_PER_TOKEN,

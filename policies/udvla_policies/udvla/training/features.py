@@ -18,7 +18,7 @@ _POSITION_SIZE = 0.5
 
 def code_features(encoding: Encoding) -> Tensor:
     """(vocabulary, features), with zeros for words and markers. Emu3's codes have no such features."""
-    vocabulary, tokenizers = encoding.description.vocabulary, encoding.tokenizers
+    vocabulary, tokenizers = encoding.metadata.vocabulary, encoding.tokenizers
     ids = list(vocabulary.image.ids)
     if isinstance(tokenizers.vision, PatchTokenizer):
         blocks = list(map(_patch_features, tokenizers.vision.codebooks.values()))

@@ -9,14 +9,15 @@ import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
-from udvla_bench import Demonstrations, UsageError, unknown_name
+from udvla_bench import UsageError
+from udvla_bench.toolkit import Demonstrations, unknown_name
 from udvla_policies.udvla.actions import normalise
 from udvla_policies.udvla.checkpoint import open_checkpoint
-from udvla_policies.udvla.description import (
+from udvla_policies.udvla.metadata import (
     ActionFormat,
     Camera,
-    Description,
     Gripper,
+    Metadata,
     TokenizerKinds,
     Vocabulary,
 )
@@ -35,13 +36,12 @@ _SAMPLED_TRAJECTORIES = 2000
 _WINDOWS_PER_TRAJECTORY = 50
 _FRAMES_PER_TRAJECTORY = 8
 _MAX_IMAGE_TOKENS = 4096
-_CLOSES_ON_PLUS_ONE = ("libero_delta",)
 
 
 class Encoding(NamedTuple):
-    """How data becomes ids. The description's mask, visual target and objective are not yet the recipe's."""
+    """How data becomes ids. The metadata's mask, visual target and objective are not yet the recipe's."""
 
-    description: Description
+    metadata: Metadata
     tokenizers: Tokenizers
 
 
@@ -66,7 +66,7 @@ def fit_encoding(
         vision = fit_learned_tokenizer(recipe, data, sizes, text, actions.form, report)
     else:
         vision = PatchTokenizer.fit(_sample_frames(data, cameras), recipe.images.patch, recipe.images.codes)
-    description = Description(
+    metadata = Metadata(
         benchmark=data.protocol.benchmark,
         vocabulary=Vocabulary.compact(
             text.size, vision.size, actions.tokenizer.size, eoa=settings.tokenizer == "fast"
@@ -78,41 +78,39 @@ def fit_encoding(
         actions=actions.form,
         mask="hybrid",
     )
-    return Encoding(description, Tokenizers(text, vision, actions.tokenizer))
+    return Encoding(metadata, Tokenizers(text, vision, actions.tokenizer))
 
 
 def _inherit(start: Start, settings: Actions | None, data: Demonstrations, scratch: Path) -> Encoding:
     checkpoint = open_checkpoint(start.checkpoint, data.protocol.benchmark)
-    description, action_tokenizer = checkpoint.description, start.action_tokenizer
+    metadata, action_tokenizer = checkpoint.metadata, start.action_tokenizer
     changes: dict[str, object] = {"benchmark": data.protocol.benchmark}
     if settings:
         actions = _fit_actions(settings, data)
-        changes |= _action_changes(description, settings, actions)
+        changes |= _action_changes(metadata, settings, actions)
         actions.tokenizer.save(scratch)
         action_tokenizer = str(scratch)
-    elif description.actions.convention != data.protocol.action.convention:
+    elif metadata.actions.convention != data.protocol.action.convention:
         raise UsageError(
-            f"{start.checkpoint} acts in {description.actions.convention}, and the data in "
+            f"{start.checkpoint} acts in {metadata.actions.convention}, and the data in "
             f"{data.protocol.action.convention}. Add an [actions] table to fit the action tokenizer anew."
         )
-    description = description.model_copy(update=changes)
-    checkpoint = replace(checkpoint, description=description)
+    metadata = metadata.model_copy(update=changes)
+    checkpoint = replace(checkpoint, metadata=metadata)
     folders = checkpoint.tokenizer_folders(
         {"text": start.text_tokenizer, "vision": start.vision_tokenizer, "action": action_tokenizer}
     )
-    return Encoding(description, checkpoint.load_tokenizers(folders))
+    return Encoding(metadata, checkpoint.load_tokenizers(folders))
 
 
-def _action_changes(
-    description: Description, settings: Actions, actions: _FittedActions
-) -> dict[str, object]:
-    """What a new action tokenizer changes in the description of weights whose ids are already laid out."""
-    vocabulary = description.vocabulary
+def _action_changes(metadata: Metadata, settings: Actions, actions: _FittedActions) -> dict[str, object]:
+    """What a new action tokenizer changes in the metadata of weights whose ids are already laid out."""
+    vocabulary = metadata.vocabulary
     if actions.tokenizer.size > vocabulary.action.count or (
         settings.tokenizer == "fast" and not vocabulary.eoa
     ):
         raise UsageError(
-            f"The start checkpoint has {vocabulary.action.count} ids for {description.tokenizers.action}, "
+            f"The start checkpoint has {vocabulary.action.count} ids for {metadata.tokenizers.action}, "
             f"which do not hold this {settings.tokenizer} tokenizer. Give [actions] its settings."
         )
     if settings.tokenizer == "dct_slots":
@@ -121,7 +119,7 @@ def _action_changes(
     return {
         "actions": actions.form,
         "vocabulary": vocabulary.model_copy(update={"action": codes}),
-        "tokenizers": description.tokenizers.model_copy(update={"action": settings.tokenizer}),
+        "tokenizers": metadata.tokenizers.model_copy(update={"action": settings.tokenizer}),
     }
 
 
@@ -154,16 +152,15 @@ def _sample_frames(data: Demonstrations, cameras: dict[str, Camera]) -> dict[str
 def _fit_actions(settings: Actions, data: Demonstrations) -> _FittedActions:
     chunks = _sample_chunks(data, settings.horizon)
     low, high = np.percentile(chunks, [settings.percentile, 100 - settings.percentile], axis=(0, 1))
-    convention = data.protocol.action.convention
+    space = data.protocol.action
+    opens_upward = all((part.open or 0) >= (part.closed or 0) for part in space.assumed_parts)
     form = ActionFormat(
-        convention=convention,
+        convention=space.convention,
         horizon=settings.horizon,
         slots=1,
         low=low.tolist(),
         high=high.tolist(),
-        gripper=Gripper(
-            threshold=settings.gripper_threshold, open=-1 if convention in _CLOSES_ON_PLUS_ONE else 1
-        ),
+        gripper=Gripper(threshold=settings.gripper_threshold, open=1 if opens_upward else -1),
     )
     normalised = normalise(chunks, form)
     tokenizer: ActionTokenizer

@@ -2,21 +2,21 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from accelerate import Accelerator
-from filelock import FileLock, Timeout
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TextColumn
+from safetensors import SafetensorError
 from transformers import LlamaForCausalLM
 from transformers.utils.logging import disable_progress_bar
 
-from udvla_bench import Demonstrations, UsageError
+from udvla_bench import UsageError
+from udvla_bench.toolkit import Demonstrations, describe_exception, say
 from udvla_policies.udvla.checkpoint import save_checkpoint
-from udvla_policies.udvla.description import DESCRIPTION_FILE, FORMAT_VERSION, Description
+from udvla_policies.udvla.metadata import FORMAT_VERSION, Metadata
 from udvla_policies.udvla.training.corpus import Corpus, prepare_encoding, tokenise
 from udvla_policies.udvla.training.curves import write_curves
 from udvla_policies.udvla.training.fitting import Encoding
@@ -26,6 +26,7 @@ from udvla_policies.udvla.training.objective import Objective
 from udvla_policies.udvla.training.recipe import Recipe
 from udvla_policies.udvla.training.resuming import Losses
 from udvla_policies.udvla.training.samples import BatchMaker
+from udvla_policies.udvla.training.trainer import TRAINING_FOLDER
 from udvla_policies.udvla.weights import empty_llama
 
 _NO_ACTIONS = "stage 1 only: never trained to act"
@@ -43,48 +44,48 @@ class Job:
 
     def run(self) -> None:
         recipe = self.recipe
-        precision = "bf16" if recipe.hardware.bf16 else "no"
-        accelerator = Accelerator(cpu=not torch.cuda.is_available(), mixed_precision=precision)
+        accelerator = Accelerator(cpu=not torch.cuda.is_available(), mixed_precision="no")
         if recipe.batch % accelerator.num_processes:
             raise UsageError(f"batch must be a multiple of the {accelerator.num_processes} processes.")
         leads = accelerator.is_main_process
-        with self._claim_folder() if leads else nullcontext(), _progress(shown=leads) as progress:
-            encoding = prepare_encoding(recipe, self.data, self.tokens_folder, progress)
-            description = self._describe(encoding)
+        with self._claim_folder() if leads else nullcontext():
+            encoding = prepare_encoding(recipe, self.data, self.tokens_folder, leads)
+            metadata = self._describe(encoding)
             encoding.tokenizers.vision.move_to(str(accelerator.device))
-            parts = tokenise(self.data, encoding, recipe.augmentation, self.tokens_folder, progress)
+            parts = tokenise(self.data, encoding, recipe.augmentation, self.tokens_folder, leads)
             encoding.tokenizers.vision.move_to("cpu")
             corpus = Corpus(parts, recipe.loss.emphasis, encoding)
             llama = build_model(recipe, encoding, self.seed)
-            loop = Loop(recipe, self.seed, Objective(llama, description, recipe.loss), accelerator)
+            loop = Loop(recipe, self.seed, Objective(llama, metadata, recipe.loss), accelerator)
             try:
-                losses = loop.run(corpus, BatchMaker(recipe, description), self.resume_folder, progress)
+                losses = loop.run(corpus, BatchMaker(recipe, metadata), self.resume_folder, leads)
             except torch.OutOfMemoryError:
                 raise UsageError(
                     "The GPU is out of memory. In [hardware], lower micro_batch, or turn on bf16, "
                     "gradient_checkpointing or fsdp. The same command then resumes."
                 ) from None
-            self._save(llama, Encoding(description, encoding.tokenizers), losses, leads)
+            self._save(llama, Encoding(metadata, encoding.tokenizers), losses, leads)
         accelerator.wait_for_everyone()
         accelerator.end_training()
 
     @contextmanager
     def _claim_folder(self) -> Iterator[None]:
-        try:
-            self.resume_folder.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.resume_folder.parent / "lock", blocking=False).acquire()
-        except Timeout:
-            raise UsageError(
-                f"Another training is writing to {self.out}. Wait, or name another folder."
-            ) from None
-        except OSError as error:
-            raise UsageError(f"Cannot write to {self.out}: {error.strerror}. Name another folder.") from None
-        with lock:
-            yield
-        shutil.rmtree(self.resume_folder.parent)
+        with TRAINING_FOLDER.claim(self.out):
+            try:
+                self.resume_folder.mkdir(parents=True, exist_ok=True)
+                yield
+            except (OSError, SafetensorError) as error:
+                raise UsageError(
+                    f"Cannot write the training to {self.out}: {describe_exception(error)}. "
+                    "Fix that, and run the same command again."
+                ) from None
+            for state in self.resume_folder.parent.glob("[0-9a-f]" * len(self.identity)):
+                shutil.rmtree(state)
+            with suppress(OSError):
+                self.resume_folder.parent.rmdir()
 
-    def _describe(self, encoding: Encoding) -> Description:
-        recipe, fitted = self.recipe, encoding.description
+    def _describe(self, encoding: Encoding) -> Metadata:
+        recipe, fitted = self.recipe, encoding.metadata
         codes_per_slot = encoding.tokenizers.vision.codes_per_slot if recipe.loss.softmax == "slot" else None
         if recipe.loss.softmax == "slot" and not codes_per_slot:
             raise UsageError("Emu3's codes may stand in any slot. Remove loss.softmax.")
@@ -109,7 +110,7 @@ class Job:
                 "objective": recipe.objective,
                 "decoding": recipe.decoding or fitted.decoding,
                 "training_split": " + ".join(splits) if self.data.split else None,
-                "caveats": caveats + (_NO_ACTIONS,) * (recipe.stage == 1),
+                "caveats": (*caveats, _NO_ACTIONS) if recipe.stage == 1 else caveats,
                 "training": {"identity": self.identity, **notes},
             }
         )
@@ -117,12 +118,11 @@ class Job:
     def _save(self, llama: LlamaForCausalLM, encoding: Encoding, losses: Losses, leads: bool) -> None:
         weights = plain_weights(llama, self.recipe.stored_as, keep=leads)
         if leads:
-            (self.out / DESCRIPTION_FILE).unlink(missing_ok=True)
-            write_curves(self.out, losses)
             disable_progress_bar()
             save_checkpoint(self.out, empty_llama(llama.config), *encoding, state_dict=weights)
-
-
-def _progress(shown: bool) -> Progress:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
-    return Progress(*columns, console=Console(stderr=True), disable=not shown, refresh_per_second=1)
+            write_curves(self.out, losses)
+            image, action = np.mean(losses[-50:], axis=0)
+            say(
+                f"Trained {self.out.name}: {len(losses)} steps, image loss {image:.2f}, action loss "
+                f"{action:.2f}"
+            )

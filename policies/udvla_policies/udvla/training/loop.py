@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from accelerate import Accelerator
-from rich.progress import Progress
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 from torch.nn.parallel import DistributedDataParallel
 
-from udvla_bench import UsageError, derive_seed
+from udvla_bench import UsageError
+from udvla_bench.toolkit import Progress, derive_seed
 from udvla_policies.udvla.training.corpus import Corpus
 from udvla_policies.udvla.training.objective import Objective
 from udvla_policies.udvla.training.optimizers import make_optimizers, rate_share
@@ -25,34 +25,37 @@ from udvla_policies.udvla.training.samples import BatchMaker
 class Loop:
     def __init__(self, recipe: Recipe, seed: int, objective: Objective, accelerator: Accelerator) -> None:
         self._recipe, self._seed, self._objective, self._accelerator = recipe, seed, objective, accelerator
+        self._shards = recipe.hardware.fsdp and torch.distributed.is_initialized()
+        # Accelerate's own setting is fixed for the life of a process, which may train several recipes.
+        self._autocasts = recipe.hardware.bf16 and not self._shards
         self._parallel = self._distribute()
         self._optimizers = make_optimizers(objective, recipe.optimizer)
 
-    def run(self, corpus: Corpus, maker: BatchMaker, resume_folder: Path, progress: Progress) -> Losses:
+    def run(self, corpus: Corpus, maker: BatchMaker, resume_folder: Path, shown: bool) -> Losses:
         recipe = self._recipe
         resume_point = ResumePoint(resume_folder, self._accelerator, self._objective, self._optimizers)
         losses = resume_point.restore()
-        task = progress.add_task("Training", total=recipe.steps, completed=len(losses), note="")
         # Freeing one large block makes glibc keep each step's buffers instead of returning them to the
         # kernel, which costs a small model a tenth of its time.
         torch.empty(31 << 20, dtype=torch.uint8)
         phase = derive_seed("order", self._seed) / 2**32
-        for step in range(len(losses), recipe.steps):
-            # Every process builds the whole batch, so their number changes neither samples nor masks.
-            windows = corpus.draw(step * recipe.batch, recipe.batch, phase)
-            batch = maker.make(windows, np.random.default_rng(derive_seed("masking", self._seed, step)))
-            image, action = self._step(
-                step, *(torch.from_numpy(x).to(self._accelerator.device) for x in batch)
-            )
-            losses.append((image, action))
-            progress.update(task, advance=1, note=f"image loss {image:.2f}, action loss {action:.2f}")
-            if len(losses) % recipe.hardware.save_every == 0 and len(losses) < recipe.steps:
-                resume_point.save(losses)
+        with Progress("Training", recipe.steps, done=len(losses), shown=shown) as progress:
+            for step in range(len(losses), recipe.steps):
+                # Every process builds the whole batch, so their number changes neither samples nor masks.
+                windows = corpus.draw(step * recipe.batch, recipe.batch, phase)
+                batch = maker.make(windows, np.random.default_rng(derive_seed("masking", self._seed, step)))
+                image, action = self._step(
+                    step, *(torch.from_numpy(x).to(self._accelerator.device) for x in batch)
+                )
+                losses.append((image, action))
+                progress.advance(f"image loss {image:.2f}, action loss {action:.2f}")
+                if len(losses) % recipe.hardware.save_every == 0 and len(losses) < recipe.steps:
+                    resume_point.save(losses)
         return losses
 
     def _distribute(self) -> nn.Module:
         accelerator, hardware = self._accelerator, self._recipe.hardware
-        if not (hardware.fsdp and torch.distributed.is_initialized()):
+        if not self._shards:
             return accelerator.prepare_model(self._objective)
         mesh = init_device_mesh(accelerator.device.type, (accelerator.num_processes,))
         precision = MixedPrecisionPolicy(
@@ -86,7 +89,8 @@ class Loop:
         for piece in pieces:
             defer = piece is not pieces[-1] and isinstance(self._parallel, DistributedDataParallel)
             with self._accelerator.no_sync(self._parallel) if defer else nullcontext():
-                sums = self._parallel(ids[piece], labels[piece], segments)
+                with torch.autocast(ids.device.type, torch.bfloat16, enabled=self._autocasts):
+                    sums = self._parallel(ids[piece], labels[piece], segments)
                 # Gradients are averaged over the processes, and the pieces' means must add up.
                 self._accelerator.backward(self._objective.mean(sums, counts) * processes)
             total += sums.detach()

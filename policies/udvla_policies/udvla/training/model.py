@@ -37,10 +37,10 @@ class _PlusFeatures(nn.Module):
 def build_model(recipe: Recipe, encoding: Encoding, seed: int) -> LlamaForCausalLM:
     torch.manual_seed(seed)
     if recipe.start:
-        start = open_checkpoint(recipe.start.checkpoint, encoding.description.benchmark)
+        start = open_checkpoint(recipe.start.checkpoint, encoding.metadata.benchmark)
         llama = load_llama(start.fetch_weights())
     else:
-        llama = _from_scratch(recipe.model, encoding.description.vocabulary.size)
+        llama = _from_scratch(recipe.model, encoding.metadata.vocabulary.size)
     if encoding.tokenizers.vision.codes_per_slot:
         _share_between_codes(llama, code_features(encoding), fresh=recipe.start is None)
     if recipe.hardware.bf16 and not torch.cuda.is_available():

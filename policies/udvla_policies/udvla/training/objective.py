@@ -5,19 +5,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import LlamaForCausalLM
 
-from udvla_policies.udvla.description import CodeRange, Description
-from udvla_policies.udvla.layout import Layout, Segment
+from udvla_policies.udvla.layout import Segment, TokenLayout
 from udvla_policies.udvla.masks import positions, visibility
+from udvla_policies.udvla.metadata import CodeRange, Metadata
 from udvla_policies.udvla.training.recipe import Loss
 from udvla_policies.udvla.training.samples import NO_LABEL
 
 
 class Objective(nn.Module):
-    def __init__(self, llama: LlamaForCausalLM, description: Description, settings: Loss) -> None:
+    def __init__(self, llama: LlamaForCausalLM, metadata: Metadata, settings: Loss) -> None:
         super().__init__()
         self.llama = llama
-        self._mask, self._vocabulary, self._settings = description.mask, description.vocabulary, settings
-        self._layout = Layout(description)
+        self._mask, self._vocabulary, self._settings = metadata.mask, metadata.vocabulary, settings
+        self._layout = TokenLayout(metadata)
 
     def forward(self, ids: Tensor, labels: Tensor, segments: Tensor) -> Tensor:
         """The summed losses of the image codes and of the other labels, (2,). See `mean`."""

@@ -12,8 +12,8 @@ from pydantic import (
     model_validator,
 )
 
-from udvla_bench import Options, unknown_name
-from udvla_policies.udvla.description import DecodingDefaults, MaskName, Objective, VisualTarget
+from udvla_bench.toolkit import Section
+from udvla_policies.udvla.metadata import DecodingDefaults, MaskName, Objective, VisualTarget
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Small = Annotated[int, Field(ge=1, le=256)]
@@ -21,16 +21,8 @@ Side = Annotated[int, Field(ge=1, le=2048)]
 Large = Annotated[int, Field(ge=1, le=65536)]
 
 
-class _Table(Options):
+class _Table(Section):
     model_config = ConfigDict(allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keys_are_known(cls, fields: object) -> object:
-        for key in fields if isinstance(fields, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(str(unknown_name("key", key, cls.model_fields)))
-        return fields
 
 
 class Start(_Table):

@@ -8,9 +8,9 @@ from typing import Any
 import tomli
 from filelock import FileLock
 
-from udvla_bench import Collection, UsageError, collect, describe_exception, fingerprint, parse_options
+from udvla_bench import Collection, UsageError
+from udvla_bench.toolkit import TYPED_FILE_BYTES, collect_exactly, fingerprint, parse_options, read_fields
 
-_MAX_BYTES = 1 << 20
 _DATA_FOLDER = ".data"
 
 
@@ -31,7 +31,7 @@ class RecipeFile:
         folder = self.data_folder(out)
         # Under a launcher every process comes here, and all but the first find the work done.
         with FileLock(folder.with_suffix(".lock")):
-            collect(self._settings, folder, replace=True)
+            collect_exactly(self._settings, folder)
 
     @property
     def _settings(self) -> Collection:
@@ -44,14 +44,7 @@ class RecipeFile:
 
 def read_recipe_file(path: Path, changes: Mapping[str, str]) -> RecipeFile:
     """`changes` maps dotted keys to TOML values, or to plain text."""
-    try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise UsageError(f"{path} is too large for a recipe. Name a recipe's TOML file.")
-        fields = tomli.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise UsageError(
-            f"Cannot read {path}: {describe_exception(error)}. Name a TOML file in UTF-8."
-        ) from None
+    fields = read_fields(path, "Name a recipe's TOML file.", max_bytes=TYPED_FILE_BYTES)
     for key, text in changes.items():
         _assign(fields, key, _value(text))
     data = fields.pop("data", None)

@@ -12,8 +12,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 
-from udvla_bench import UsageError, write_atomically
-from udvla_policies.udvla.description import read_json
+from udvla_bench import UsageError
+from udvla_bench.toolkit import write_atomically
+from udvla_policies.udvla.metadata import read_json
 
 Losses = list[tuple[float, float]]
 """For each step so far, the mean loss of the image codes and of the other labels."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from udvla_policies.udvla.description import Description
-from udvla_policies.udvla.layout import Ids, Layout
+from udvla_policies.udvla.layout import Ids, TokenLayout
+from udvla_policies.udvla.metadata import Metadata
 from udvla_policies.udvla.training.recipe import Recipe
 
 NO_LABEL = -100
@@ -22,10 +22,10 @@ class Batch(NamedTuple):
 
 
 class BatchMaker:
-    def __init__(self, recipe: Recipe, description: Description) -> None:
+    def __init__(self, recipe: Recipe, metadata: Metadata) -> None:
         self._recipe = recipe
-        self._layout = Layout(description)
-        self._vocabulary = vocabulary = description.vocabulary
+        self._layout = TokenLayout(metadata)
+        self._vocabulary = vocabulary = metadata.vocabulary
         self._markers = [vocabulary.boi, vocabulary.eoi, vocabulary.boa]
 
     def make(self, windows: Mapping[str, Ids], random: np.random.Generator) -> Batch:
@@ -34,7 +34,7 @@ class BatchMaker:
         prompt = np.concatenate([windows["text"], windows["current"]], axis=1)
         shown, labels = [prompt], [np.full_like(prompt, NO_LABEL)]
         blocks = [] if recipe.visual_target == "none" else [recipe.visual_target]
-        for name in blocks + ["action"] * (recipe.stage == 2):
+        for name in [*blocks, "action"] if recipe.stage == 2 else blocks:
             block = windows[name]
             # MASK in a clean block is the filler after EOA.
             real = block != self._vocabulary.mask

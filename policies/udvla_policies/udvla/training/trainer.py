@@ -5,22 +5,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from udvla_bench import (
-    Demonstrations,
-    Trainer,
-    UsageError,
-    fingerprint,
-    fingerprint_files,
-    open_demonstrations,
-    parse_options,
-)
-from udvla_policies.udvla.description import DESCRIPTION_FILE, read_description
+from safetensors import SafetensorError, safe_open
+
+from udvla_bench import Trainer, UsageError, open_demonstrations
+from udvla_bench.toolkit import Demonstrations, FolderKind, fingerprint, fingerprint_files, parse_options
+from udvla_policies.udvla.checkpoint import open_checkpoint, weight_files
+from udvla_policies.udvla.libraries import TRAINING_FLOORS, require_libraries
+from udvla_policies.udvla.metadata import METADATA_FILE, read_json, read_metadata
 from udvla_policies.udvla.training.recipe import Recipe
 
 TRAINING_VERSION = 1
 """Raised when the same recipe would give other tokens or weights, so that older ones count as out of date."""
 
 RESUME_FOLDER = "resume"
+TRAINING_FOLDER = FolderKind(
+    "training", {METADATA_FILE: "vocabulary", f"{RESUME_FOLDER}/*/latest.json": "shards"}
+)
 _TOKENS_FOLDER = ".tokens"
 
 
@@ -28,21 +28,18 @@ class UdvlaTrainer(Trainer):
     """Trains UD-VLA from a recipe: nano from scratch, or any size from a checkpoint."""
 
     def __init__(self, recipe: Mapping[str, Any], data: Path, seed: int, out: Path) -> None:
+        require_libraries(TRAINING_FLOORS)
         self.recipe = parse_options(Recipe, recipe, "the recipe")
         self.data, self.seed, self.out = data.expanduser(), seed, out.expanduser().resolve()
         if self.recipe.start and Path(self.recipe.start.checkpoint).expanduser().resolve() == self.out:
             raise UsageError(f"Training would overwrite its own start, {out}. Name another folder for it.")
+        TRAINING_FOLDER.refuse_other(self.out)
 
     def is_current(self) -> bool:
-        try:
-            recorded = read_description(self.out).training.get("identity")
-            return recorded == self.identity(open_demonstrations(self.data))
-        except UsageError:
-            return False
+        return self._is_of_this_training() and self._is_whole()
 
     def run(self) -> None:
         data = open_demonstrations(self.data)
-        self._refuse_strange_folder()
         from udvla_policies.udvla.training.job import Job
 
         identity = self.identity(data)
@@ -61,7 +58,7 @@ class UdvlaTrainer(Trainer):
         unfinished = {path.parent.name for path in self.out.glob(f"{RESUME_FOLDER}/*/latest.json")}
         if unfinished:
             return self.identity(open_demonstrations(self.data)) not in unfinished
-        return (self.out / DESCRIPTION_FILE).exists() and not self.is_current()
+        return (self.out / METADATA_FILE).exists() and not self._is_of_this_training()
 
     def identity(self, data: Demonstrations) -> str:
         recipe = self.recipe.model_dump(mode="json", exclude={"hardware", "start"})
@@ -81,10 +78,25 @@ class UdvlaTrainer(Trainer):
         sources = self.recipe.start.model_dump().values() if self.recipe.start else ()
         return [source and _source_identity(source) for source in sources]
 
-    def _refuse_strange_folder(self) -> None:
-        ours = any((self.out / name).exists() for name in (DESCRIPTION_FILE, RESUME_FOLDER))
-        if self.out.is_file() or (not ours and any(self.out.glob("*"))):
-            raise UsageError(f"{self.out} holds something that is no training's. Name a new or empty folder.")
+    def _is_of_this_training(self) -> bool:
+        try:
+            recorded = read_metadata(self.out).training.get("identity")
+            return recorded == self.identity(open_demonstrations(self.data))
+        except UsageError:
+            return False
+
+    def _is_whole(self) -> bool:
+        """Whether no file is missing, and none of the weights is cut short."""
+        try:
+            checkpoint = open_checkpoint(str(self.out), "")
+            files = [*weight_files(self.out), *checkpoint.tokenizer_files(checkpoint.tokenizer_folders())]
+            read_json(self.out / "config.json")
+            for path in files:
+                if path.suffix == ".safetensors":
+                    safe_open(path, "numpy")
+        except (UsageError, OSError, SafetensorError):
+            return False
+        return True
 
 
 def _source_identity(source: str) -> str:

@@ -1,0 +1,1 @@
+"""Scores, intervals, tests, ranks and the gate. Nothing here draws a table."""

@@ -1,0 +1,1 @@
+"""The two protocols, conventions, wrappers, options, errors, plugin lookup and child processes."""

@@ -1,0 +1,1 @@
+"""Data from outside a run: demonstrations, and the results of other programs."""

@@ -1,0 +1,1 @@
+"""Demonstrations to train on: their interface, and the format that `collect` writes."""

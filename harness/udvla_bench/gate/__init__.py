@@ -1,1 +1,0 @@
-"""The regression gate: runs against their baselines, in score and in speed."""

@@ -1,1 +1,0 @@
-"""Figures quoted from papers: their schema, and those that ship with the package."""

@@ -1,0 +1,1 @@
+"""Tables, their formats, plots, the site and quoted figures."""

@@ -1,0 +1,73 @@
+"""What can be worked out from a published result."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from udvla_bench.analysis.intervals import Interval, interval_from_moments
+from udvla_bench.analysis.scale import Scale
+from udvla_bench.core.benchmark import benchmark_named
+from udvla_bench.reporting.published.schema import Result, Source
+
+# One unit of the printed total's last digit, as papers truncate too, and the parts' own rounding.
+LENGTH_SLACK = 0.0125
+PERCENT_SLACK = 0.15
+
+
+@dataclass(frozen=True)
+class Quote:
+    result: Result
+    source: Source
+    protocol: dict[str, Any]
+    """What a run's protocol must hold, by dotted field name."""
+    split: str | None
+    full_size: int | None
+    usual_splits: list[str]
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.protocol["chain_length"])
+
+    @property
+    def rates(self) -> list[float]:
+        """The parts as shares, or none unless all of them are given."""
+        parts = self.result.parts
+        if isinstance(parts, list):
+            return [part / 100 for part in parts]
+        whole = len(parts) >= len(benchmark_named(self.result.benchmark).headings)
+        return [part / 100 for part in parts.values()] if whole else []
+
+    @property
+    def mismatch(self) -> float | None:
+        """What the parts add up to, if that is not the printed score."""
+        if not self.rates:
+            return None
+        total, slack = (
+            (sum(self.rates), LENGTH_SLACK)
+            if self.scale.chained
+            else (100 * fmean(self.rates), PERCENT_SLACK)
+        )
+        return total if abs(total - self.result.score) > slack else None
+
+    def interval(self, episodes: int) -> Interval:
+        """The interval that these figures would have on so many episodes, as shares of the full score."""
+        mean = self.result.score / self.scale.full
+        if not self.rates:
+            variance = mean * (1 - mean)
+        elif self.scale.chained:
+            mean_square = sum((2 * index + 1) * rate for index, rate in enumerate(self.rates))
+            variance = max(mean_square - sum(self.rates) ** 2, 0) / self.scale.full**2
+        else:
+            variance = fmean(rate * (1 - rate) for rate in self.rates)
+        return interval_from_moments(mean, variance * episodes, episodes)
+
+    def trained_like(self, split: str | None) -> bool:
+        usual = [name.casefold() for name in self.usual_splits]
+        return split == self.split or (self.split is None and (split or "").casefold() in usual)
+
+    def fits(self, fields: dict[str, Any]) -> bool:
+        """Whether a run with these `protocol_fields` may stand beside this result."""
+        return all(
+            fields.get(name) == value or (name.startswith("step_limits.") and name not in fields)
+            for name, value in self.protocol.items()
+        )

@@ -1,0 +1,1 @@
+"""Each kind of table, built from the analysis of runs."""

@@ -1,0 +1,1 @@
+"""A policy behind a WebSocket, and the messages that clients exchange with it."""

@@ -1,1 +1,0 @@
-"""Intervals, tests and paired comparisons. Nothing here formats or prints."""

@@ -1,1 +1,0 @@
-"""Studies: checkpoints x suites x seeds from one file, with the training and tables that go with them."""

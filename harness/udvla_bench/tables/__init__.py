@@ -1,1 +1,0 @@
-"""One table model, the tables built on it, and plots."""

@@ -1,0 +1,70 @@
+"""What earlier releases stored still opens, and what is committed follows from its records.
+
+`stored/format-1` was written by commit ddbb238, and is never edited.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.harness.support import cli, lines, results
+from udvla_bench import (
+    Collection,
+    collect,
+    compare_runs,
+    evaluate,
+    load_run,
+    open_demonstrations,
+    render_report,
+)
+
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests/stored/format-1"
+
+
+def table_lines(markdown):
+    return [line for line in markdown.splitlines() if line.startswith("|")]
+
+
+@pytest.mark.parametrize(("name", "report"), [("run", "run/report.md"), ("speed", "speed.md")])
+def test_runs_and_timings_give_the_tables_that_they_gave_then(name, report):
+    assert table_lines(render_report([load_run(STORED / name)])) == table_lines((STORED / report).read_text())
+
+
+def test_an_unfinished_run_is_finished_and_compares_with_the_old_one(tmp_path):
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    kept = (folder / "episodes.jsonl").read_text().splitlines(keepends=True)[:3]
+    (folder / "episodes.jsonl").write_text("".join(kept))
+    finished = evaluate("tabletop", "udvla", episodes=6, out=folder, workers=1, progress=False)
+    assert len(lines(folder)) == 6 and results(folder) == results(STORED / "run")
+    assert compare_runs(load_run(STORED / "run"), finished).pairs[0].pairing.flips == []
+
+
+def test_a_checkpoint_plays_as_it_did(tmp_path):
+    run = evaluate("tabletop", "udvla", checkpoint=STORED / "checkpoint", episodes=2, out=tmp_path, workers=1)
+    assert results(tmp_path) == results(STORED / "checkpoint-run")
+    assert run.header.policy.fingerprint == load_run(STORED / "checkpoint-run").header.policy.fingerprint
+
+
+def test_demonstrations_open_and_can_be_extended(tmp_path):
+    folder = shutil.copytree(STORED / "demonstrations", tmp_path / "data")
+    old = open_demonstrations(folder)
+    assert old.fingerprint == "0bafcdb06bbf9e38" and len(list(old.read())) == 10
+    more = Collection(suite="tabletop", episodes=3, cameras=["wrist"], frame_stride=2)
+    assert len(collect(more, folder, workers=1)) == 15
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "reports").iterdir()))
+def test_the_committed_reports_follow_from_the_committed_records(name, tmp_path):
+    words = ["--tables-only", "--results", f"results/{name}", "--reports", tmp_path]
+    assert cli("study", f"studies/{name}.toml", *words, cwd=ROOT).returncode == 0
+    made, committed = (
+        {path.name: path.read_text() for path in folder.iterdir() if path.suffix in (".md", ".tex", ".bib")}
+        for folder in (tmp_path, ROOT / "reports" / name)
+    )
+    assert made == committed
+
+
+def test_the_committed_records_stay_small():
+    assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*") if path.is_file()) < 20e6
