@@ -5,13 +5,14 @@ stem = $(shell basename -- $(call quote,$(1)) .toml)
 PYTHON ?= python3
 STUDY ?= studies/nano.toml
 NIGHTLY ?= studies/nightly-$(if $(shell nvidia-smi -L 2>/dev/null | grep GPU),gpu,cpu).toml
-NIGHTLY_OUT ?= runs/nightly/$(shell date +%Y%m%d-%H%M%S)
-NIGHTLY_OUT := $(NIGHTLY_OUT)
+BUDGET ?= 6h
 BASELINE ?= results/$(call stem,$(NIGHTLY))
 VENV ?= .venv
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+NIGHTLY_WORDS = $(call quote,$(NIGHTLY)) --budget $(call quote,$(BUDGET)) \
+	$(if $(CHECKPOINT),--checkpoint $(call quote,$(CHECKPOINT)))
 
 .PHONY: setup demo test soak lint ablations bench gpu-check nightly baseline
 
@@ -47,14 +48,11 @@ bench: $(READY)
 gpu-check: $(READY)
 	$(BIN)/python -m benchmarks.gpu_check
 
-# An incomplete study (3) still goes to the gate, which says what is missing.
 nightly: $(READY)
-	$(BIN)/udvla-bench study $(call quote,$(NIGHTLY)) --out $(call quote,$(NIGHTLY_OUT)) $(if $(CHECKPOINT),--checkpoint $(call quote,$(CHECKPOINT))) \
-		|| [ $$? -eq 3 ]
-	$(BIN)/udvla-bench gate $(call quote,$(NIGHTLY_OUT)/runs) --baseline $(call quote,$(BASELINE)) \
-		--summary $(call quote,$(NIGHTLY_OUT)/gate.md) --junit $(call quote,$(NIGHTLY_OUT)/gate.xml) $(GATE_OPTIONS)
+	$(BIN)/udvla-bench nightly $(NIGHTLY_WORDS) --baseline $(call quote,$(BASELINE)) \
+		--out $(call quote,$(or $(NIGHTLY_OUT),runs/nightly/$(shell date +%Y%m%d-%H%M%S))) $(GATE_OPTIONS)
 
-# With the NIGHTLY_OUT of a finished nightly, this promotes its records and evaluates nothing.
+# Each call goes on where the last one's time ran out (exit code 3), or with the runs of a NIGHTLY_OUT.
 baseline: $(READY)
-	$(BIN)/udvla-bench study $(call quote,$(NIGHTLY)) --out $(call quote,$(NIGHTLY_OUT)) --results $(call quote,$(BASELINE)) \
-		$(if $(CHECKPOINT),--checkpoint $(call quote,$(CHECKPOINT)))
+	$(BIN)/udvla-bench study $(NIGHTLY_WORDS) --results $(call quote,$(BASELINE)) \
+		--out $(call quote,$(or $(NIGHTLY_OUT),runs/baseline/$(call stem,$(NIGHTLY))))

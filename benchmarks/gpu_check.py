@@ -47,6 +47,7 @@ SETTINGS = {
         "JD3P, released mask, early stopping", options={"early_stop": True}, batch_sizes=(2,)
     ),
     "jd3p-released-prefix": Setting("JD3P, released mask, prefix cache", options={"cache": "prefix"}),
+    "jd3p-refresh": Setting("JD3P, released mask, refresh=8", options={"refresh": 8}),
     "independent": Setting("Independent diffusion, hybrid mask", "udvla-independent", {"mask": "hybrid"}),
     "ar": Setting("AR", "udvla-ar", batch_sizes=(1, 8), target=150),
     "jacobi": Setting("Jacobi", "udvla-jacobi"),

@@ -14,7 +14,7 @@ concurrency: nightly
 jobs:
   evaluate:
     runs-on: [self-hosted, linux, gpu]
-    timeout-minutes: 1380
+    timeout-minutes: 480 # The budget of 6 hours, the tests and the set-up.
     env:
       NIGHTLY_OUT: runs/nightly/${{ github.run_id }}
     steps:
@@ -23,7 +23,15 @@ jobs:
           clean: false # Keeps .venv and earlier records, so that a re-run of this job resumes.
       - run: make setup && .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[calvin]'
       - run: PATH="$PWD/.venv/bin:$PATH" .ci/install-libero
-      - run: make nightly
+      - name: Run the tests that need CALVIN or a GPU
+        env:
+          ALLOWED_SKIPS: UDVLA_GOLDEN_DIR|CALVIN_ENV_PINNED_ROOT|no FP8
+        run: make test TESTS='tests/calvin tests/udvla/test_compiled_path.py'
+      # Until the first baseline is whole, set the repository's variable RECORD_BASELINE to true.
+      - if: vars.RECORD_BASELINE == 'true'
+        run: make baseline NIGHTLY_OUT=
+      - if: vars.RECORD_BASELINE != 'true'
+        run: make nightly
       - name: Summarise
         if: ${{ !cancelled() && hashFiles(format('{0}/gate.md', env.NIGHTLY_OUT)) != '' }}
         run: cat "$NIGHTLY_OUT/gate.md" >> "$GITHUB_STEP_SUMMARY"
@@ -34,7 +42,7 @@ jobs:
           name: nightly-${{ github.run_id }}-${{ github.run_attempt }}
           path: ${{ env.NIGHTLY_OUT }}
           retention-days: 90
-      - run: .venv/bin/udvla-bench leaderboard "$NIGHTLY_OUT/runs" --out site
+      - run: .venv/bin/udvla-bench leaderboard results --out site
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

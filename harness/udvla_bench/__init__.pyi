@@ -34,3 +34,4 @@ from .running.collecting import collect as collect
 from .running.evaluate import evaluate as evaluate
 from .running.evaluation import IncompleteRun as IncompleteRun
 from .running.simulators import Simulators as Simulators
+from .studies.racing.race import race as race

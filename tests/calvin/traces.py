@@ -28,6 +28,7 @@ class _Compared:
     def __init__(self, simulator, traces):
         self._simulator, self._traces = simulator, traces
         self.begin_subtask, self.observe = simulator.begin_subtask, simulator.observe
+        self.diverged = simulator.diverged
 
     def reset(self, episode):
         self._trace = self._traces[episode.id]

@@ -1,4 +1,4 @@
-"""Every installed suite keeps the contract and works under Gymnasium, on its real simulator."""
+"""Every installed benchmark keeps the contract and works under Gymnasium, on its real simulator."""
 
 import gymnasium
 import numpy as np
@@ -14,7 +14,11 @@ from udvla_bench.testing import check_suite
 TOLERANCE_BY_BACKEND = {"ms2": 5e-3}
 
 
-@pytest.fixture(scope="module", params=list(installed("suite")))
+# LIBERO's suites share a simulator that is slow to build, so two stand for the others.
+SUITES = [name for name in installed("suite") if "libero" not in name or name in ("libero_goal", "libero_90")]
+
+
+@pytest.fixture(scope="module", params=SUITES)
 def suite_name(request):
     try:
         load_suite(request.param).prepare()

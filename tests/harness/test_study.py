@@ -2,6 +2,7 @@ import pytest
 
 from tests.harness.plugins import HERE
 from tests.harness.support import NOISY, cli, lines
+from tests.racing.walkers import weights
 from udvla_bench import UsageError, load_run
 from udvla_bench.running.resources import Resources
 from udvla_bench.running.settings import Placement, Reuse
@@ -99,3 +100,53 @@ def test_a_mistake_in_the_file_is_named_before_any_work(tmp_path, old, new, mess
     with pytest.raises(UsageError, match=message):
         StudyRunner(read_study(tmp_path / "s.toml"), tmp_path / "out", Resources(Placement()), Reuse())
     assert not (tmp_path / "out").exists()
+
+
+GRID = f"""
+workers = 1
+suites = [{{name = "tabletop", episodes = 4}}]
+
+[[policies]]
+label = "noisy"
+policy = '{NOISY}'
+grid = {{noise = [0, 2.5], checkpoint = "weights/step-*"}}
+"""
+
+
+def test_a_grid_gives_a_table_and_a_curve(tmp_path):
+    (tmp_path / "s.toml").write_text(GRID)
+    weights(tmp_path / "weights", **{"step-20": 1, "step-100": 2})
+    done = cli("study", "s.toml", cwd=tmp_path)
+    rows = [
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in done.stdout.splitlines()
+        if "step-" in line
+    ]
+    assert [(row[0].split()[0], row[1]) for row in rows] == [
+        (noise, name) for name in ("step-20", "step-100") for noise in ("0", "2.5")
+    ]
+    assert rows[0][3].startswith("5.00 [") and rows[1][4].startswith("−")
+    assert {path.suffix for path in tmp_path.glob("runs/s/reports/sweep-noisy.*")} == {
+        ".md",
+        ".tex",
+        ".png",
+        ".pdf",
+    }
+    assert load_run(tmp_path / "runs/s/runs/noisy-noise-0-checkpoint-step-100/tabletop-seed0").complete
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ("{nose = [1]}", "Did you mean 'noise'"),
+        ("{noise = []}", "one or more values"),
+        ("{noise = [1, 1]}", "appears 2 times"),
+        ("{checkpoint = 'absent/*'}", "Nothing matches"),
+        ("{recipe.steps = [1, 2]}", "needs a variant"),
+        ("{" + ", ".join(f"a{n} = [1, 2]" for n in range(60)) + "}", "too many combinations"),
+    ],
+)
+def test_a_mistake_in_a_grid_is_named_before_any_work(tmp_path, grid, message):
+    (tmp_path / "s.toml").write_text(GRID.rpartition("grid =")[0] + f"grid = {grid}")
+    with pytest.raises(UsageError, match=message):
+        StudyRunner(read_study(tmp_path / "s.toml"), tmp_path / "out", Resources(Placement()), Reuse())

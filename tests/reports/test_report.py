@@ -121,7 +121,7 @@ def test_weights_for_each_suite_join_with_a_mark_but_other_options_do_not(tmp_pa
     other = libero_suites(tmp_path / "c", [5, 5], fingerprint="a", options={"steps": 4})
     rows = rows_of(report_tables([first[0], other[1]])[0])
     assert {name: row["Average"] for name, row in rows.items()} == {
-        "pi (steps=None)": None,
+        "pi (default)": None,
         "pi (steps=4)": None,
     }
 

@@ -150,3 +150,13 @@ def test_the_recipes_and_studies_in_the_repository_are_valid(request, tmp_path):
     assert recipes
     for fields in recipes:
         Recipe.model_validate({name: value for name, value in fields.items() if name != "data"})
+
+
+def test_intermediate_checkpoints_are_kept_and_change_no_weight(data, tmp_path):
+    plain = train(data, tmp_path / "run")
+    assert not trainer(data, tmp_path / "run", hardware={"keep_every": 4}).is_current()
+    assert largest_difference(train(data, tmp_path / "run", hardware={"keep_every": 4}), plain) == 0
+    early, last = (weights(tmp_path / f"run/steps/step-{step}") for step in (4, 6))
+    assert largest_difference(last, plain) == 0 < largest_difference(early, plain)
+    train(data, tmp_path / "run", steps=5, hardware={"keep_every": 5})
+    assert [path.name for path in tmp_path.glob("run/steps/*")] == ["step-5"], "none of the replaced training"

@@ -180,7 +180,7 @@ def test_a_gpu_step_never_waits_for_the_device():
     try:
         for step in range(1, 9):
             torch.cuda.set_sync_debug_mode("error" if step > 2 else "default")  # the first two capture graphs
-            sequences = sequences._replace(state=stage.step(kv_cache, sequences, sampler, step)[1])
+            sequences = stage.step(kv_cache, sequences, sampler, step).sequences
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert (sequences.state == LAYOUT.vocabulary.mask).sum() < stage.size

@@ -194,7 +194,8 @@ def assert_steps_match(stage, case, prefix, segments, names=""):
     for index, before in enumerate([recorded["state_init"], *recorded["state"][:-1]]):
         sequences = Sequences(prefix, row(before), torch.tensor(segments))
         np.testing.assert_array_equal(stage.model_input(sequences)[0][0], recorded["model_input"][index])
-        proposal, state = (part[0].numpy() for part in stage.step(kv_cache, sequences, sampler, index + 1))
+        step = stage.step(kv_cache, sequences, sampler, index + 1)
+        proposal, state = step.proposal[0].numpy(), step.sequences.state[0].numpy()
         clear = ~(recorded["top2_gap"][index] < NEAR_TIE) if greedy else np.ones(len(state), dtype=bool)
         np.testing.assert_array_equal(proposal[clear], recorded["proposal"][index][clear])
         flips = (state != recorded["state"][index])[clear].sum()

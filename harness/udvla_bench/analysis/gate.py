@@ -8,7 +8,7 @@ from udvla_bench.analysis.checks import Check
 from udvla_bench.analysis.comparison import PairedRuns, join_runs
 from udvla_bench.analysis.protocols import require_one_protocol
 from udvla_bench.analysis.run import Run, find_runs
-from udvla_bench.analysis.scale import format_number
+from udvla_bench.analysis.scale import Scale, format_number
 from udvla_bench.analysis.significance import ALPHA, P_DIGITS, POWER, holm
 from udvla_bench.analysis.slowdown import Timings, call_timings, episode_timings
 from udvla_bench.core.errors import UsageError
@@ -25,11 +25,8 @@ Pair = tuple[Run | Timing | None, Run | Timing]
 def judge(pairs: Sequence[Pair], speed_tolerance: float) -> list[Check]:
     if not pairs:
         raise UsageError("There is nothing to gate. Name a run and its baseline.")
-    if not (math.isfinite(speed_tolerance) and speed_tolerance >= 0):
-        raise UsageError("The speed tolerance is a share from 0, such as 0.25 for 25%.")
     names = _names([run or baseline for run, baseline in pairs])
     scored: dict[str, PairedRuns] = {}
-    timings: list[Timings] = []
     checks = []
     for name, (run, baseline) in zip(names, pairs, strict=True):
         if run is None:
@@ -38,7 +35,6 @@ def judge(pairs: Sequence[Pair], speed_tolerance: float) -> list[Check]:
             )
         elif isinstance(run, Timing) and isinstance(baseline, Timing):
             require_one_protocol([baseline, run])
-            timings += call_timings(name, baseline, run)
             if untimed := {b.batch_size for b in baseline.speed.batches} - {
                 b.batch_size for b in run.speed.batches
             }:
@@ -46,12 +42,35 @@ def judge(pairs: Sequence[Pair], speed_tolerance: float) -> list[Check]:
                     Check(name, "presence", "incomplete", f"Batch size {min(untimed)} was not timed.")
                 )
         else:
-            paired = scored[name] = PairedRuns.of(join_runs(baseline), join_runs(run))
-            if paired.complete:
-                timings.append(episode_timings(name, paired))
-    speed_alpha = SPEED_ALPHA / max(1, sum(not timing.obstacle for timing in timings))
-    checks += _score_checks(scored) + [timing.check(speed_tolerance, speed_alpha) for timing in timings]
+            scored[name] = PairedRuns.of(join_runs(baseline), join_runs(run))
+    checks += _score_checks(scored) + speed_checks(pairs, speed_tolerance)
     return sorted(checks, key=lambda check: names.index(check.run))
+
+
+def speed_checks(pairs: Sequence[Pair], tolerance: float) -> list[Check]:
+    check_tolerance(tolerance)
+    timings: list[Timings] = []
+    for name, (run, baseline) in zip(
+        _names([run or baseline for run, baseline in pairs]), pairs, strict=True
+    ):
+        if isinstance(run, Timing) and isinstance(baseline, Timing):
+            timings += call_timings(name, baseline, run)
+        elif run and (paired := PairedRuns.of(join_runs(baseline), join_runs(run))).complete:
+            timings.append(episode_timings(name, paired))
+    alpha = SPEED_ALPHA / max(1, sum(not timing.obstacle for timing in timings))
+    return [timing.check(tolerance, alpha) for timing in timings]
+
+
+def check_tolerance(tolerance: float) -> None:
+    if not (math.isfinite(tolerance) and tolerance >= 0):
+        raise UsageError("The speed tolerance is a share from 0, such as 0.25 for 25%.")
+
+
+def sensitivity(detectable: float, baseline: float, scale: Scale) -> str:
+    """What a check that passed could have seen. Both figures are shares of the full score."""
+    if detectable > baseline:
+        return f"Even a drop to zero could have been missed: run more {scale.unit}."
+    return f"It would have caught a drop of {scale.amount(detectable)}, {POWER:.0%} of the time."
 
 
 def pair_folders(runs: Path, baselines: Path) -> list[Pair]:
@@ -111,9 +130,5 @@ def _score_check(name: str, paired: PairedRuns, p_value: float, strictest_alpha:
     if lacking := sum(results.planned for results in paired.baseline.results) - paired.shared:
         finding += f" The run lacks {lacking} of its baseline's {scale.unit}: run those too."
         return Check(name, scale.measure, "incomplete", finding, paired.marks)
-    visible = pairing.detectable_drop(strictest_alpha)
-    if visible > (pairing.means[0].mean or 0):
-        finding += f" Even a drop to zero could have been missed: run more {scale.unit}."
-    else:
-        finding += f" It would have caught a drop of {scale.amount(visible)}, {POWER:.0%} of the time."
+    finding += f" {sensitivity(pairing.detectable_drop(strictest_alpha), pairing.means[0].mean or 0, scale)}"
     return Check(name, scale.measure, "passed", finding, paired.marks)

@@ -108,9 +108,11 @@ class RunSet:
         if not self.complete:
             counts = [(results.planned, results.unscored, results.errors) for results in self.results]
             planned, unscored, errors = map(sum, zip(*counts, strict=True))
+            is_stopped = not errors and any(run.header.stops_early for run in self.runs)
             marks.append(
-                f"incomplete: {planned - unscored} of {planned} scored, {errors} in error, "
-                f"{unscored - errors} not run; ranges span every outcome of the rest"
+                f"{'stopped early' if is_stopped else 'incomplete'}: {planned - unscored} of {planned} "
+                f"scored, {errors} in error, {unscored - errors} not run; ranges span every outcome of the "
+                "rest"
             )
         return tuple(dict.fromkeys(marks))
 
@@ -201,7 +203,7 @@ def distinctly_labelled(run_sets: Sequence[RunSet]) -> tuple[RunSet, ...]:
             for index, detail in zip(
                 indices, _distinctions([run_sets[i].runs[0] for i in indices]), strict=True
             ):
-                labelled[index] = replace(run_sets[index], label=f"{label} ({detail})")
+                labelled[index] = replace(run_sets[index], label=f"{label} ({detail or 'default'})")
     return tuple(labelled)
 
 
@@ -209,7 +211,7 @@ def _distinctions(runs: list[Run]) -> list[str]:
     settings = [run.header.policy.options | {"seed": run.header.seed} for run in runs]
     names = dict.fromkeys(name for other in settings for name in differing_fields(settings[0], other))
     for details in (
-        [", ".join(f"{name}={own.get(name)}" for name in names) for own in settings],
+        [", ".join(f"{name}={own[name]}" for name in names if own.get(name) is not None) for own in settings],
         [run.folder.resolve().name for run in runs],
     ):
         if len(set(details)) == len(runs):

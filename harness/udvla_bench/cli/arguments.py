@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from typer import Option
+from typer import Argument, Option
 
 if TYPE_CHECKING:
     from udvla_bench.core.options import Options
@@ -34,6 +34,18 @@ SuiteFile = Annotated[
 Tasks = Annotated[str | None, Option("--tasks", help="Task names or ids, separated by commas.")]
 Episodes = Annotated[int | None, Option("--episodes", help="The first N episodes of each task, or chains.")]
 EpisodeIds = Annotated[str | None, Option("--episode-ids", help="Episode ids, separated by commas.")]
+Repeats = Annotated[int | None, Option("--repeats", help="Run every episode under N policy seeds.")]
+BatchSize = Annotated[
+    int | None, Option("--batch-size", help="At most N observations in a call of the policy.")
+]
+Budget = Annotated[str | None, Option("--budget", help="Stop playing after this long, as in 6h or 90m.")]
+StudyFile = Annotated[Path, Argument(help="The study's TOML file.")]
+StudyCheckpoint = Annotated[
+    str | None, Option("--checkpoint", help="For the file's policies that name no weights.")
+]
+SpeedTolerance = Annotated[
+    float | None, Option("--speed-tolerance", help="The share by which a policy may be slower (0.25).")
+]
 Out = Annotated[Path | None, Option("--out", help="The run folder. By default one under runs/.")]
 Label = Annotated[str | None, Option("--label", help="The run's name in tables.")]
 Split = Annotated[str | None, Option("--split", help="The name of the training data in tables.")]

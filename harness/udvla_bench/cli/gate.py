@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from udvla_bench.cli import arguments
 from udvla_bench.core.errors import UsageError
 
 
@@ -13,9 +14,7 @@ def gate(
     baseline: Annotated[list[Path], Option(metavar="RUN", help="One for each run, in the same order.")],
     summary: Annotated[Path | None, Option(help="Write the Markdown summary to this file too.")] = None,
     junit: Annotated[Path | None, Option(help="Write JUnit XML to this file.")] = None,
-    speed_tolerance: Annotated[
-        float | None, Option(help="The share by which a policy may be slower. By default 0.25.")
-    ] = None,
+    speed_tolerance: arguments.SpeedTolerance = None,
 ) -> None:
     """Exit with 1 if a run's score or speed has really dropped, and with 3 if it is incomplete."""
     from udvla_bench.analysis.gate import SPEED_TOLERANCE, pair_folders

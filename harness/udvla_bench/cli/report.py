@@ -22,7 +22,7 @@ def report(
     contents = Report.of(find_runs(runs))
     emit(contents.tables(), format, out)
     if plots:
-        from udvla_bench.reporting.plots import write_plots
+        from udvla_bench.reporting.plots.runs import write_plots
 
         print(f"Wrote {len(write_plots(contents.cohorts, plots))} plots to {plots}.", file=sys.stderr)
     if not contents.complete:

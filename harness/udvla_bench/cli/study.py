@@ -3,7 +3,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from udvla_bench.cli import arguments
 from udvla_bench.cli.app import stop_incomplete
@@ -11,14 +11,15 @@ from udvla_bench.core.errors import UsageError
 
 
 def study(
-    file: Annotated[Path, Argument(help="The study's TOML file.")],
+    file: arguments.StudyFile,
     out: Annotated[Path | None, Option(help="The working folder. By default runs/NAME.")] = None,
     results: Annotated[Path | None, Option(help="Copy the run records here.")] = None,
     reports: Annotated[Path | None, Option(help="Write the tables here. By default OUT/reports.")] = None,
     tables_only: Annotated[
         bool, Option("--tables-only", help="Run nothing: write the tables of the records in --results.")
     ] = False,
-    checkpoint: Annotated[str | None, Option(help="For the file's policies that name no weights.")] = None,
+    checkpoint: arguments.StudyCheckpoint = None,
+    budget: arguments.Budget = None,
     workers: arguments.Workers = None,
     gpus: arguments.Gpus = None,
     ray_address: arguments.RayAddress = None,
@@ -35,9 +36,16 @@ def study(
 
     from udvla_bench.reporting.render import print_tables
     from udvla_bench.running.resources import Resources
-    from udvla_bench.running.settings import Placement, Reuse
+    from udvla_bench.running.settings import Budget, Placement, Reuse
     from udvla_bench.studies.file import read_study
-    from udvla_bench.studies.outputs import copy_records, load_cells, study_tables, write_tables
+    from udvla_bench.studies.outputs import (
+        copy_records,
+        load_cells,
+        study_sweeps,
+        study_tables,
+        write_curves,
+        write_tables,
+    )
     from udvla_bench.studies.runner import RUNS_FOLDER, Shortfall, StudyRunner
 
     plan = read_study(file).with_default_checkpoint(checkpoint)
@@ -49,7 +57,8 @@ def study(
     else:
         placement = arguments.pick(Placement, {**given, "workers": workers or plan.workers}, "study")
         with redirect_stdout(sys.stderr), Resources(placement, isolate_policies=True) as resources:
-            shortfall = StudyRunner(plan, out, resources, arguments.pick(Reuse, given, "study")).run()
+            runner = StudyRunner(plan, out, resources, arguments.pick(Reuse, given, "study"))
+            shortfall = runner.run(arguments.pick(Budget, given, "study").budget)
         records = [
             pair for pair in load_cells(plan, out / RUNS_FOLDER) if pair[0].path not in shortfall.refused
         ]
@@ -63,6 +72,7 @@ def study(
         else tables
     )
     write_tables(kept if reports else tables, reports or out / "reports")
+    write_curves(study_sweeps(plan, records), reports or out / "reports")
     print_tables([table for group in tables.values() for table in group])
     if shortfall.refused:
         first = min(shortfall.refused)

@@ -1,5 +1,6 @@
 """Reading JSON and TOML files into checked models, and writing files safely."""
 
+import glob
 import json
 import os
 import re
@@ -101,3 +102,17 @@ def file_stem(text: str) -> str:
     """A safe file name from anyone's text. Different texts keep different names."""
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:120]
     return stem if stem == text else f"{stem}_{fingerprint(text)[:6]}"
+
+
+def readable_stem(label: str) -> str:
+    """As `file_stem`, for a label, which keeps its look if it has only words, spaces and brackets."""
+    return file_stem(re.sub(r"^(.+) \(([\w-]+)\)$", r"\1--\2", label).replace(" ", "-"))
+
+
+def matching_paths(pattern: str) -> list[str]:
+    """What a pattern with * or ? matches, with numbers in order. Anything else stands for itself."""
+    if not re.search(r"[*?\[]", pattern) or Path(pattern).expanduser().exists():
+        return [pattern]
+    if not (paths := glob.glob(str(Path(pattern).expanduser()))):  # noqa: PTH207
+        raise UsageError(f"Nothing matches {pattern}. Check the pattern and the working folder.")
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))

@@ -18,7 +18,7 @@ from udvla_bench.core.plugins import PolicyChoice, SuiteChoice, WrapperChoice
 from udvla_bench.core.policy import Policy
 from udvla_bench.core.suite import Installation
 from udvla_bench.core.wrappers import unwrapped
-from udvla_bench.records.folders import RUN_FOLDER, STUDY_FOLDER
+from udvla_bench.records.folders import RACE_FOLDER, RUN_FOLDER, STUDY_FOLDER
 from udvla_bench.records.identity import identity_of
 from udvla_bench.records.schema import Hardware, Header, PluginRecord, PolicyRecord, SuiteRecord
 from udvla_bench.records.source_code import code_fingerprint, git_revision, source_file
@@ -126,7 +126,7 @@ def _weight_files(checkpoint: Path) -> Iterator[Path]:
 
 
 def _is_output(folder: Path) -> bool:
-    return any(kind.is_in(folder) for kind in (RUN_FOLDER, STUDY_FOLDER))
+    return any(kind.is_in(folder) for kind in (RUN_FOLDER, RACE_FOLDER, STUDY_FOLDER))
 
 
 @cache

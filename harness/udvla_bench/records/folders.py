@@ -12,7 +12,7 @@ from typing import IO
 from udvla_bench.core.errors import UsageError
 from udvla_bench.core.files import read_fields, unwritable
 from udvla_bench.core.process import kept_from_forks
-from udvla_bench.records.schema import HEADER_FILE, now
+from udvla_bench.records.schema import HEADER_FILE, RACE_FILE, now
 
 SUPERSEDED_FOLDER = "superseded"
 _TO_DELETE = "replaced"
@@ -73,6 +73,7 @@ class FolderKind:
 
 
 RUN_FOLDER = FolderKind("run", {HEADER_FILE: "identity"})
+RACE_FOLDER = FolderKind("race", {RACE_FILE: "contestants"})
 STUDY_FOLDER = FolderKind(
     "study", {f"runs/*/*/{HEADER_FILE}": "identity", "data/demonstrations.json": "format_version"}
 )

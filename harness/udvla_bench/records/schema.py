@@ -16,6 +16,7 @@ HEADER_FILE = "run.json"
 EPISODES_FILE = "episodes.jsonl"
 ROLLOUTS_FILE = "rollouts.bin"
 SPEED_FILE = "speed.json"
+RACE_FILE = "race.json"
 REPORT_FILE = "report.md"
 LOGS_FOLDER = "logs"
 VIDEOS_FOLDER = "videos"
@@ -128,6 +129,8 @@ class RunHeader(Header):
     plan: Plan
     finished_plan: Plan | None = None
     """What was complete before `plan` was last extended."""
+    stops_early: bool = False
+    """Whether a race or a nightly began it, which plays only as much of the plan as a verdict takes."""
     workers: int | None = None
     batch_size: int | None = None
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from udvla_bench.core import machine
 from udvla_bench.core.errors import UsageError
+from udvla_bench.core.finding import file_of
 from udvla_bench.core.plugins import PolicyRequest
 from udvla_bench.core.process import ProcessError, run_isolated
 from udvla_bench.core.rollout import Rollout, make_episode
@@ -37,6 +38,23 @@ def cpu_rendering_warning(installation: Installation) -> str | None:
         "may change scores, so runs are marked. Install the GPU's EGL and Vulkan drivers; in a container, "
         "set NVIDIA_DRIVER_CAPABILITIES=all."
     )
+
+
+def validate_policy(request: PolicyRequest) -> bool:
+    """Check its names and options, and return whether it takes a checkpoint.
+
+    A user's file is imported apart, as two policies' neighbouring modules may share names.
+    """
+    if not file_of(request.policy):
+        return _takes_checkpoint(request)
+    try:
+        return run_isolated(_takes_checkpoint, request, timeout_s=RunSettings().policy_timeout_s)
+    except ProcessError as error:
+        raise UsageError(f"{request.policy} failed to import: {error}") from None
+
+
+def _takes_checkpoint(request: PolicyRequest) -> bool:
+    return bool(getattr(request.choose().source, "takes_checkpoint", False))
 
 
 def diagnose_policy(request: PolicyRequest, suite: Suite) -> Sequence[str]:

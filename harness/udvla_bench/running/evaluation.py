@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from udvla_bench.analysis.order import BLOCK, Order
 from udvla_bench.analysis.run import Run
 from udvla_bench.core.errors import UsageError
 from udvla_bench.core.plugins import PolicyRequest
@@ -21,6 +22,7 @@ from udvla_bench.records.schema import LOGS_FOLDER, EpisodeKey, EpisodeRecord, P
 from udvla_bench.records.writer import RunWriter
 from udvla_bench.running.attempt import Attempt
 from udvla_bench.running.backlog import Backlog, by_task
+from udvla_bench.running.deadline import Deadline
 from udvla_bench.running.diagnosis import cpu_rendering_warning
 from udvla_bench.running.policy_host import LoadedPolicy, PolicyError
 from udvla_bench.running.pool import Slot
@@ -31,6 +33,10 @@ from udvla_bench.running.resuming import Resuming
 from udvla_bench.running.settings import RunSettings
 from udvla_bench.running.simulators import Simulators
 
+BUDGET_ORDER = "budget"
+"""The seed of the order in which a run with a time budget is played."""
+_BLOCK_PER_WORKER = 4
+_TIME_IS_UP = "The time is up."
 CPU_RENDERING = "drawn on the CPU beside a GPU"
 _ONE_AT_A_TIME = (
     "{} plays one episode at a time. If it keeps no state between calls, or keeps it by observation.rollout, "
@@ -53,8 +59,18 @@ class _Stopped(Exception):
 class Evaluation:
     """Entering it does all the checks, cheapest first, and raises `UsageError` before any episode."""
 
-    def __init__(self, simulators: Simulators, request: PolicyRequest, settings: RunSettings) -> None:
+    def __init__(
+        self,
+        simulators: Simulators,
+        request: PolicyRequest,
+        settings: RunSettings,
+        *,
+        stops_early: bool = False,
+        is_checked: bool = False,
+    ) -> None:
+        """With `is_checked`, this command has already seen the policy give the folder's episodes."""
         self._simulators, self._request, self._settings = simulators, request, settings
+        self._stops_early, self._is_checked = stops_early, is_checked
         self.plan = Plan.of(simulators.suite.tasks, settings)
         self._cleanup = ExitStack()
         self._storing = threading.Lock()
@@ -74,13 +90,36 @@ class Evaluation:
         """The folder as it is now, with the episodes that this command asked for."""
         return Run(self._folder, self._header).only(self.plan)
 
-    def complete(self) -> Run:
-        """Play all that is missing. Raises `IncompleteRun` if any episode is left without a score."""
+    @property
+    def scored(self) -> int:
+        return self._progress.scored
+
+    @property
+    def workers(self) -> int:
+        return self._workers
+
+    @property
+    def trouble(self) -> str:
+        """Why episodes were left without a score."""
+        return f"{self._trouble}\nLogs are in {self._writer.folder / LOGS_FOLDER}."
+
+    def complete(self, deadline: Deadline | None = None) -> Run:
+        """Play all that is missing. Raises `IncompleteRun` if any episode is left without a score.
+
+        With a `deadline` the order is shuffled, so that what is finished by then is a fair sample.
+        """
         with self._progress.bar:
-            self.play()
-        if missing := self.plan.size - self._progress.scored:
-            message = f"{missing} of {self.plan.size} episodes have no score. {self._trouble}"
-            raise IncompleteRun(f"{message}\nLogs are in {self._writer.folder / LOGS_FOLDER}.", self.run)
+            if deadline is None:
+                self.play()
+            else:
+                order = Order.shuffled(self.plan, self._simulators.suite.tasks, BUDGET_ORDER)
+                for end in order.block_ends(max(BLOCK, _BLOCK_PER_WORKER * self._workers)):
+                    if not self.play_all(order.keys(end), deadline.passed):
+                        break
+        if missing := self.plan.size - self.scored:
+            raise IncompleteRun(
+                f"{missing} of {self.plan.size} episodes have no score. {self.trouble}", self.run
+            )
         if self._settings.replace:
             delete_replaced(self._folder)
         if self._settings.video or self._settings.video_limit:
@@ -111,7 +150,7 @@ class Evaluation:
             self._writer.sync()
             self._progress.show()
             if until():
-                raise _Stopped("The time is up.")
+                raise _Stopped(_TIME_IS_UP)
 
         try:
             self._simulators.run(backlog, self._workers, self._folder, tick)
@@ -122,6 +161,15 @@ class Evaluation:
         finally:
             with self._storing:  # A slot that was closed just now may be in the middle of a line.
                 self._progress.under_way.clear()
+
+    def play_all(self, keys: Sequence[EpisodeKey], until: Callable[[], bool]) -> bool:
+        """As `play`. Returns whether all of `keys` then have a score."""
+        if missing := [key for key in keys if self.score_of(key) is None]:
+            if until():
+                self._trouble = _TIME_IS_UP
+            else:
+                self.play(missing, until)
+        return all(self.score_of(key) is not None for key in missing)
 
     def score_of(self, key: EpisodeKey) -> int | None:
         task, episode, repeat = key
@@ -192,7 +240,13 @@ class Evaluation:
         for replica in self._replicas.all:
             replica.batch_size = batch_size
         header = make_header(suite, record, seed=settings.seed, label=settings.label)
-        return RunHeader(**dict(header), plan=self.plan, workers=self._workers, batch_size=batch_size)
+        return RunHeader(
+            **dict(header),
+            plan=self.plan,
+            stops_early=self._stops_early,
+            workers=self._workers,
+            batch_size=batch_size,
+        )
 
     def _count_workers(self, policy: LoadedPolicy) -> int:
         copies, workers = len(self._replicas.all), min(self._simulators.default_workers, self.plan.size)
@@ -215,6 +269,8 @@ class Evaluation:
         return self._cleanup.enter_context(RunWriter(folder))
 
     def _recheck(self, run: RunRecord, scored: Sequence[EpisodeRecord]) -> str | None:
+        if self._is_checked:
+            return None
         return recheck(run, scored, self._simulators, self._replicas, self._workers, self._settings)
 
     def _stored_rollout(self, record: EpisodeRecord) -> RolloutRecord | None:

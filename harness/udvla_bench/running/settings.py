@@ -1,9 +1,10 @@
 """The settings of one run, shared by the command line, the Python API and studies."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from udvla_bench.core.options import Label, Options
 from udvla_bench.core.selection import Selection
@@ -13,6 +14,25 @@ _LONGEST_WAIT_S = 2e6
 """What the system's timers can hold. It stands for no limit."""
 
 Seconds = Annotated[float, Field(gt=0), AfterValidator(lambda seconds: min(seconds, _LONGEST_WAIT_S))]
+
+_UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_AMOUNT = r"(\d{1,9}(?:\.\d{1,9})?) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) ?"
+
+
+def _in_seconds(duration: object) -> object:
+    if not isinstance(duration, str):
+        return duration
+    if not re.fullmatch(f"(?:{_AMOUNT})+", text := duration.strip().lower()):
+        raise ValueError("give a time with its unit, such as 6h, 90m or 1h30m")
+    return sum(float(amount) * _UNIT_SECONDS[unit[0]] for amount, unit in re.findall(_AMOUNT, text))
+
+
+Duration = Annotated[Seconds, BeforeValidator(_in_seconds)]
+"""Seconds, or text such as "6h"."""
+
+
+class Budget(Options):
+    budget: Duration | None = None
 
 
 class Placement(Options):

@@ -3,18 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from udvla_bench.core.entry_points import built_in
 from udvla_bench.core.files import TYPED_FILE_BYTES, file_stem, read_fields, validate
+from udvla_bench.core.hashing import fingerprint
 from udvla_bench.core.options import Label, Section, SomeOf
 from udvla_bench.core.plugins import PolicyRequest
 from udvla_bench.core.selection import Selection
 from udvla_bench.data.demonstrations.settings import Collection
 from udvla_bench.reporting.tables.ablations import Ablation
+from udvla_bench.studies.grid import GridPoint, grid_points
 
 MAX_RUNS = 10_000
 _REMEDY = "docs/studies.md describes a study file."
@@ -47,6 +50,10 @@ class StudyPolicy(Section):
     """What its rows say while `checkpoint` is not a folder."""
     options: dict[str, Any] = {}
     wrappers: tuple[str, ...] = ()
+    suite_wrappers: tuple[str, ...] = ()
+    """Around each suite, for this policy alone."""
+    grid: dict[str, Any] = {}
+    """Values to try, by option or by one of the keys of `studies.grid`. Every combination is run."""
     split: Label | None = None
     suites: SomeOf[str] | None = None
     rows: dict[str, str] = {}
@@ -54,12 +61,32 @@ class StudyPolicy(Section):
     timed: bool = False
     """Also time it with `speed`, as a row of a table with speeds always is."""
 
+    _point: GridPoint | None = None
+
+    @property
+    def point(self) -> GridPoint | None:
+        """Set on each of the policies that a grid was expanded into."""
+        return self._point
+
+    def at(self, point: GridPoint) -> "StudyPolicy":
+        policy = self.model_copy(update=point.changes_to(self.model_dump()))
+        policy._point = point
+        return policy
+
     @property
     def folder_name(self) -> str:
-        return file_stem(self.label.replace(" ", "-"))
+        words = [self.point.sweep, *chain(*self.point.shown.items())] if self.point else [self.label]
+        return file_stem("-".join(map(str, words)).replace(" ", "-"))
 
     def request(self, checkpoint: str | None) -> PolicyRequest:
         return PolicyRequest(self.policy, checkpoint, self.options, self.wrappers)
+
+    @property
+    def trained_name(self) -> str | None:
+        """That of the checkpoints that the study trains for it."""
+        if not (self.variant and self.point and self.point.recipe):
+            return self.variant
+        return f"{self.variant}-{fingerprint(self.point.recipe)[:8]}"
 
     @property
     def is_available(self) -> bool:
@@ -86,6 +113,17 @@ class Study(Section):
     notes: tuple[str, ...] = ()
     """Sentences under every table."""
 
+    @field_validator("policies")
+    @classmethod
+    def _one_for_each_point(cls, policies: tuple[StudyPolicy, ...]) -> tuple[StudyPolicy, ...]:
+        expanded: list[StudyPolicy] = []
+        for policy in policies:
+            if policy.grid and policy.rows:
+                raise ValueError(f"{policy.label} has a grid, which gets a table of its own; remove its rows")
+            points = grid_points(policy.label, policy.grid, MAX_RUNS - len(expanded))
+            expanded += [policy.at(point) for point in points] if policy.grid else [policy]
+        return tuple(expanded)
+
     @model_validator(mode="after")
     def _consistent(self) -> "Study":
         titles = [suite.title for suite in self.suites]
@@ -100,6 +138,8 @@ class Study(Section):
                     f"{policy.label} names the suite '{min(unknown)}', which is not under [[suites]]"
                 )
             if policy.variant is None:
+                if policy.point and policy.point.recipe:
+                    raise ValueError(f"{policy.label} changes the recipe, so it needs a variant")
                 continue
             if policy.variant not in self.variants:
                 raise ValueError(f"{policy.label} names the variant '{policy.variant}', not under [variants]")
@@ -122,8 +162,10 @@ class Study(Section):
     def policies_on(self, suite_title: str) -> list[StudyPolicy]:
         return [policy for policy in self.policies if suite_title in (policy.suites or [suite_title])]
 
-    def recipe_of(self, variant: str) -> dict[str, Any]:
-        return _merged(self.recipe, self.variants[variant])
+    def recipe_of(self, policy: StudyPolicy) -> dict[str, Any]:
+        assert policy.variant
+        varied = _merged(self.recipe, self.variants[policy.variant])
+        return _merged(varied, policy.point.recipe) if policy.point else varied
 
     def cells(self) -> Iterator["Cell"]:
         """Every run and timing that the file asks for."""

@@ -1,12 +1,14 @@
 """What a study leaves: its records, and the tables made from them."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from udvla_bench.analysis.run import Run, load_run
-from udvla_bench.core.files import file_stem, write_model
+from udvla_bench.analysis.sweeps import Sweep, SweepPoint
+from udvla_bench.core.files import file_stem, readable_stem, write_model
 from udvla_bench.core.progress import say
 from udvla_bench.records.folders import RUN_FOLDER, delete_replaced, set_aside
 from udvla_bench.records.schema import EPISODES_FILE, HEADER_FILE, SPEED_FILE, Plan
@@ -16,7 +18,8 @@ from udvla_bench.reporting.render import render_tables, write_text
 from udvla_bench.reporting.report import report_tables
 from udvla_bench.reporting.table import Table
 from udvla_bench.reporting.tables.ablations import Ablation, Measured, ablation_table
-from udvla_bench.studies.file import Cell, Study, StudyPolicy
+from udvla_bench.reporting.tables.sweeps import sweep_table
+from udvla_bench.studies.file import Cell, Study, StudyPolicy, StudySuite
 
 Records = list[tuple[Cell, Run | Timing]]
 
@@ -77,21 +80,48 @@ def study_tables(study: Study, records: Records, reasons: Mapping[Path, str]) ->
     """
     tables: dict[str, list[Table]] = {}
     for suite in study.suites:
-        prefix = f"{file_stem(suite.title)}-" if len(study.suites) > 1 else ""
         own, policies = [pair for pair in records if pair[0].suite is suite], study.policies_on(suite.title)
         for name in dict.fromkeys([*study.tables, *(name for policy in policies for name in policy.rows)]):
             if rows := {
                 policy.rows[name]: _row(policy, own, reasons) for policy in policies if name in policy.rows
             }:
-                tables[prefix + file_stem(name)] = [
+                tables[_prefix(study, suite) + file_stem(name)] = [
                     ablation_table(name, study.tables.get(name, Ablation()), rows)
                 ]
-    if others := [run for cell, run in records if not cell.policy.rows]:
+    tables |= {name: [sweep_table(sweep)] for name, sweep in study_sweeps(study, records).items()}
+    if others := [run for cell, run in records if not (cell.policy.rows or cell.policy.point)]:
         tables["scores"] = report_tables(others)
     return {
         name: [replace(table, notes=(*study.notes, *table.notes)) for table in group]
         for name, group in tables.items()
     }
+
+
+def study_sweeps(study: Study, records: Records) -> dict[str, Sweep]:
+    """By file name."""
+    sweeps = {}
+    for suite in study.suites:
+        own, points = [pair for pair in records if pair[0].suite is suite], defaultdict(list)
+        for policy in study.policies_on(suite.title):
+            if policy.point and isinstance(measured := _row(policy, own, {}), Measured):
+                points[policy.point.sweep].append(
+                    SweepPoint(policy.point.shown, measured.runs, measured.speed)
+                )
+        for label, found in points.items():
+            sweeps[f"{_prefix(study, suite)}sweep-{readable_stem(label)}"] = Sweep(label, found)
+    return sweeps
+
+
+def write_curves(sweeps: Mapping[str, Sweep], reports: Path) -> None:
+    for name, sweep in sweeps.items():
+        from udvla_bench.reporting.plots.sweeps import sweep_plot
+
+        if all(setting.complete for setting in sweep.settings):
+            sweep_plot(sweep).write(reports, name)
+
+
+def _prefix(study: Study, suite: StudySuite) -> str:
+    return f"{file_stem(suite.title)}-" if len(study.suites) > 1 else ""
 
 
 def write_tables(tables: Mapping[str, list[Table]], reports: Path) -> None:

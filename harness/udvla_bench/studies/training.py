@@ -25,13 +25,15 @@ class StudyTraining:
         self._data = study.data
         self._out = out
         self.data_folder = Path(study.data).expanduser() if isinstance(study.data, str) else out / "data"
-        variants = dict.fromkeys(policy.variant for policy in study.policies if policy.variant)
+        recipes = {
+            policy.trained_name: study.recipe_of(policy) for policy in study.policies if policy.trained_name
+        }
         self._jobs: dict[Path, Trainer] = {}
         for seed in study.seeds:
-            for variant in variants:
+            for variant, recipe in recipes.items():
                 folder = self.checkpoint(variant, seed)
                 trainer_type = load_entry_point("trainer", study.trainer)
-                self._jobs[folder] = trainer_type(study.recipe_of(variant), self.data_folder, seed, folder)
+                self._jobs[folder] = trainer_type(recipe, self.data_folder, seed, folder)
 
     def checkpoint(self, variant: str, seed: int) -> Path:
         return self._out / "checkpoints" / f"{file_stem(variant)}-seed{seed}"

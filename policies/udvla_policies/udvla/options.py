@@ -46,11 +46,18 @@ class DiffusionOptions(ModelOptions):
     """Of random sampling."""
     cache: Literal["exact", "prefix", "off"] = "exact"
     """exact keeps what the mask holds constant. prefix keeps the whole prompt, even if approximately."""
+    threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Approximate: at once fix every slot that is at least this confident.
+
+    It saves passes by stopping early.
+    """
 
 
 class JointOptions(DiffusionOptions):
     steps: Count | None = None
     """Denoising steps: for the released weights 72, and 128 on WidowX."""
+    refresh: Count | None = None
+    """Approximate above 1: make only every Nth pass a full one, and compute just the action slots between."""
 
 
 class IndependentOptions(DiffusionOptions):

@@ -188,6 +188,8 @@ class _UdvlaPolicy(Policy[ModelOptions]):
             "weights not trained under this mask": trained.mask != used.mask,
             "weights not trained for this visual target": trained.visual_target != used.visual_target,
             "approximate cache": settings.cache == "prefix" and not prompt_is_constant,
+            f"approximate: refresh={settings.refresh}": (settings.refresh or 1) > 1,
+            f"approximate: threshold={settings.threshold}": settings.threshold is not None,
             "approximate: FP8": model.runtime.precision == "fp8",
         }
         shaping = trained.model_dump(include={"vocabulary", "tokenizers", "cameras", "actions"}, mode="json")

@@ -104,7 +104,7 @@ def _write_plots(board: Board, out: Path, number: int) -> dict[str, str]:
     """The title of each plot by its address."""
     if not board.run_sets:
         return {}
-    from udvla_bench.reporting.plots import make_plots
+    from udvla_bench.reporting.plots.runs import make_plots
 
     written = {}
     for index, plot in enumerate(make_plots(board.title, board.run_sets), start=1):

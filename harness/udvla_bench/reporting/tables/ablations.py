@@ -57,7 +57,7 @@ def ablation_table(name: str, declared: Ablation, filled: Mapping[str, Measured 
     mixed_splits = len({setting.split for setting in settings.values()}) > 1
     rows = []
     for row, figures in quoted.items():
-        cells = _score_cells(settings.get(row), settings.get(reference), shape.scale.full)
+        cells = score_cells(settings.get(row), settings.get(reference), shape.scale.full)
         cells += only_if(declared.speed, *_speed_cells(measured.get(row), measured.get(reference)))
         cells += only_if(quotes, *_quoted_cells(figures, quoted[reference], declared.speed))
         marks = _marks(filled.get(row), settings.get(row))
@@ -69,7 +69,7 @@ def ablation_table(name: str, declared: Ablation, filled: Mapping[str, Measured 
     columns = _columns(shape, quoted_shape if quotes else None, declared.speed)
     rivals = dict(zip(settings, rivals_among([each.run_sets[0] for each in settings.values()]), strict=True))
     rows = with_best(columns, rows, [rivals.get(row, False) and not mixed_splits for row in quoted])
-    notes = _notes(shape, list(settings.values()), reference) + only_if(
+    notes = setting_notes(shape, list(settings.values()), reference) + only_if(
         declared.speed, *_speed_notes(measured)
     )
     if declared.source:
@@ -117,7 +117,7 @@ def _columns(shape: ScoreColumns, quoted_shape: ScoreColumns | None, timed: bool
     )
 
 
-def _score_cells(setting: Setting | None, reference: Setting | None, full: int) -> list[Cell]:
+def score_cells(setting: Setting | None, reference: Setting | None, full: int) -> list[Cell]:
     if setting is None:
         return [None, None, None]
     gain = setting.gain_over(reference) if reference and reference is not setting else None
@@ -163,7 +163,7 @@ def _marks(filled: Measured | str | None, setting: Setting | None) -> list[str]:
     return marks + [f"timed with {caveat}" for caveat in timed_with if caveat not in marks]
 
 
-def _notes(shape: ScoreColumns, settings: list[Setting], reference: str) -> list[str]:
+def setting_notes(shape: ScoreColumns, settings: list[Setting], reference: str) -> list[str]:
     if not settings:
         return []
     first, unit = settings[0], shape.scale.unit

@@ -1,10 +1,13 @@
 """Success on each task: a row for each task, and a column for each policy."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+
+import numpy as np
 
 from udvla_bench.analysis.intervals import wilson_interval
 from udvla_bench.analysis.results import Estimate
 from udvla_bench.analysis.run_sets import Cohort, RunSet
+from udvla_bench.analysis.seeds import Seeds
 from udvla_bench.core.benchmark import benchmark_named
 from udvla_bench.reporting.table import Cell, Column, Figure, Row, Table, only_if
 
@@ -34,6 +37,18 @@ def task_figures(run_set: RunSet) -> dict[TaskKey, tuple[Figure | None, str]]:
         figure = Figure.of(Estimate(*map(float, rate)), 100) if run_set.complete else None
         figures["", name] = figure, f"{successes[name]}/{tried}"
     return figures
+
+
+def pooled_task_rates(pool: Seeds) -> dict[str, Estimate]:
+    """For complete runs: each task's success rate and the ends of its interval, averaged over the seeds."""
+    found = defaultdict(list)
+    for member in pool.members:
+        for (_, task), (figure, _) in task_figures(member).items():
+            if figure:
+                found[task].append((figure.value, figure.low, figure.high))
+    return {
+        task: Estimate(*np.mean(np.array(figures, float), axis=0) / 100) for task, figures in found.items()
+    }
 
 
 def per_task_tables(cohort: Cohort) -> list[Table]:

@@ -24,6 +24,8 @@ class DecodingSettings(DecodingDefaults):
     mask: MaskName
     cache: CacheMode = "exact"
     early_stop: bool = True
+    refresh: int | None = None
+    threshold: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,8 @@ class Decoder(ABC):
         kv_cache = KVCache(self.backbone, starts, prompts.shape[1] + self.layout.region_length)
         blank = np.tile(self._blank, (len(prompts), 1))
         parts = prompts, blank, self.layout.segments(prompts.shape[1])
-        sequences = Sequences(*(torch.as_tensor(part, device=self.backbone.device) for part in parts))
-        regions = self._fill(kv_cache, sequences, request).cpu().numpy()
+        prefix, state, segments = (torch.as_tensor(part, device=self.backbone.device) for part in parts)
+        regions = self._fill(kv_cache, Sequences(prefix, state, segments), request).cpu().numpy()
         kv_cache.check_finite()
         return Decoded(regions, kv_cache.passes, kv_cache.flops, kv_cache.bytes_read)
 
@@ -108,6 +110,8 @@ class _Diffusion(Decoder):
             actions,
             settings.cache,
             settings.early_stop,
+            settings.refresh or 1,
+            settings.threshold,
         )
 
     def _samplers(self, request: Request, *stages: DenoisingStage) -> list[Sampler]:

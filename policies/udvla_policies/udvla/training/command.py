@@ -16,6 +16,9 @@ def train(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in mask=causal or model.layers=6."),
     ] = None,
+    keep_every: Annotated[
+        int | None, Option(min=1, help="Keep a checkpoint every N steps, under OUT/steps.")
+    ] = None,
     replace: Annotated[bool, Option("--replace", help="Overwrite another training in the folder.")] = False,
 ) -> None:
     """Train UD-VLA on demonstrations. The same command resumes, and does nothing once it has finished."""
@@ -24,7 +27,8 @@ def train(
     from udvla_policies.udvla.training.recipe_file import read_recipe_file
     from udvla_policies.udvla.training.trainer import UdvlaTrainer
 
-    file = read_recipe_file(recipe, parse_assignments(changes))
+    keeping = {"hardware.keep_every": str(keep_every)} if keep_every else {}
+    file = read_recipe_file(recipe, parse_assignments(changes) | keeping)
     trainer = UdvlaTrainer(file.recipe, data or file.data_folder(out), seed, out)
     if data is None:
         file.collect(out)

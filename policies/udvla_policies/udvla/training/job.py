@@ -16,7 +16,7 @@ from transformers.utils.logging import disable_progress_bar
 from udvla_bench import UsageError
 from udvla_bench.toolkit import Demonstrations, describe_exception, say
 from udvla_policies.udvla.checkpoint import save_checkpoint
-from udvla_policies.udvla.metadata import FORMAT_VERSION, Metadata
+from udvla_policies.udvla.metadata import FORMAT_VERSION, METADATA_FILE, Metadata, read_metadata
 from udvla_policies.udvla.training.corpus import Corpus, prepare_encoding, tokenise
 from udvla_policies.udvla.training.curves import write_curves
 from udvla_policies.udvla.training.fitting import Encoding
@@ -26,7 +26,7 @@ from udvla_policies.udvla.training.objective import Objective
 from udvla_policies.udvla.training.recipe import Recipe
 from udvla_policies.udvla.training.resuming import Losses
 from udvla_policies.udvla.training.samples import BatchMaker
-from udvla_policies.udvla.training.trainer import TRAINING_FOLDER
+from udvla_policies.udvla.training.trainer import KEPT_FOLDER, TRAINING_FOLDER, kept_folder
 from udvla_policies.udvla.weights import empty_llama
 
 _NO_ACTIONS = "stage 1 only: never trained to act"
@@ -57,14 +57,23 @@ class Job:
             corpus = Corpus(parts, recipe.loss.emphasis, encoding)
             llama = build_model(recipe, encoding, self.seed)
             loop = Loop(recipe, self.seed, Objective(llama, metadata, recipe.loss), accelerator)
+            trained = Encoding(metadata, encoding.tokenizers)
+
+            def keep(step: int) -> None:
+                notes = {"training": {**metadata.training, "step": step}}
+                early = Encoding(metadata.model_copy(update=notes), encoding.tokenizers)
+                self._save(kept_folder(self.out, step), llama, early, leads)
+
             try:
-                losses = loop.run(corpus, BatchMaker(recipe, metadata), self.resume_folder, leads)
+                losses = loop.run(corpus, BatchMaker(recipe, metadata), self.resume_folder, keep, leads)
             except torch.OutOfMemoryError:
                 raise UsageError(
                     "The GPU is out of memory. In [hardware], lower micro_batch, or turn on bf16, "
                     "gradient_checkpointing or fsdp. The same command then resumes."
                 ) from None
-            self._save(llama, Encoding(metadata, encoding.tokenizers), losses, leads)
+            self._save(self.out, llama, trained, leads)
+            if leads:
+                self._finish(losses)
         accelerator.wait_for_everyone()
         accelerator.end_training()
 
@@ -115,14 +124,17 @@ class Job:
             }
         )
 
-    def _save(self, llama: LlamaForCausalLM, encoding: Encoding, losses: Losses, leads: bool) -> None:
+    def _save(self, folder: Path, llama: LlamaForCausalLM, encoding: Encoding, leads: bool) -> None:
         weights = plain_weights(llama, self.recipe.stored_as, keep=leads)
         if leads:
             disable_progress_bar()
-            save_checkpoint(self.out, empty_llama(llama.config), *encoding, state_dict=weights)
-            write_curves(self.out, losses)
-            image, action = np.mean(losses[-50:], axis=0)
-            say(
-                f"Trained {self.out.name}: {len(losses)} steps, image loss {image:.2f}, action loss "
-                f"{action:.2f}"
-            )
+            save_checkpoint(folder, empty_llama(llama.config), *encoding, state_dict=weights)
+
+    def _finish(self, losses: Losses) -> None:
+        # Those of a training that this one has replaced would pass for its own.
+        for path in self.out.glob(f"{KEPT_FOLDER}/step-*/{METADATA_FILE}"):
+            if read_metadata(path.parent).training.get("identity") != self.identity:
+                shutil.rmtree(path.parent)
+        write_curves(self.out, losses)
+        image, action = np.mean(losses[-50:], axis=0)
+        say(f"Trained {self.out.name}: {len(losses)} steps, image loss {image:.2f}, action loss {action:.2f}")

@@ -1,5 +1,6 @@
 """The optimisation loop, the same on one process or many."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -31,8 +32,11 @@ class Loop:
         self._parallel = self._distribute()
         self._optimizers = make_optimizers(objective, recipe.optimizer)
 
-    def run(self, corpus: Corpus, maker: BatchMaker, resume_folder: Path, shown: bool) -> Losses:
-        recipe = self._recipe
+    def run(
+        self, corpus: Corpus, maker: BatchMaker, resume_folder: Path, keep: Callable[[int], None], shown: bool
+    ) -> Losses:
+        """`keep` is called after each of the recipe's kept steps."""
+        recipe, kept_steps = self._recipe, set(self._recipe.kept_steps)
         resume_point = ResumePoint(resume_folder, self._accelerator, self._objective, self._optimizers)
         losses = resume_point.restore()
         # Freeing one large block makes glibc keep each step's buffers instead of returning them to the
@@ -49,6 +53,8 @@ class Loop:
                 )
                 losses.append((image, action))
                 progress.advance(f"image loss {image:.2f}, action loss {action:.2f}")
+                if len(losses) in kept_steps:
+                    keep(len(losses))
                 if len(losses) % recipe.hardware.save_every == 0 and len(losses) < recipe.steps:
                     resume_point.save(losses)
         return losses

@@ -147,6 +147,8 @@ class Hardware(_Table):
     """The most samples in one forward pass. None is a process's whole share of the batch."""
     save_every: PositiveInt = 200
     """Steps between the states that an interrupted training resumes from."""
+    keep_every: PositiveInt | None = Field(None, exclude=True)
+    """Steps between the checkpoints that are kept under steps/."""
 
 
 class Recipe(_Table):
@@ -172,6 +174,11 @@ class Recipe(_Table):
     hardware: Hardware = Hardware()
     decoding: DecodingDefaults | None = None
     """What `run` uses unless told otherwise. None keeps those of `start`."""
+
+    @property
+    def kept_steps(self) -> list[int]:
+        every = self.hardware.keep_every
+        return [*range(every, self.steps, every), self.steps] if every else []
 
     @model_validator(mode="before")
     @classmethod

@@ -18,10 +18,15 @@ TRAINING_VERSION = 1
 """Raised when the same recipe would give other tokens or weights, so that older ones count as out of date."""
 
 RESUME_FOLDER = "resume"
+KEPT_FOLDER = "steps"
 TRAINING_FOLDER = FolderKind(
     "training", {METADATA_FILE: "vocabulary", f"{RESUME_FOLDER}/*/latest.json": "shards"}
 )
 _TOKENS_FOLDER = ".tokens"
+
+
+def kept_folder(out: Path, step: int) -> Path:
+    return out / KEPT_FOLDER / f"step-{step}"
 
 
 class UdvlaTrainer(Trainer):
@@ -36,7 +41,8 @@ class UdvlaTrainer(Trainer):
         TRAINING_FOLDER.refuse_other(self.out)
 
     def is_current(self) -> bool:
-        return self._is_of_this_training() and self._is_whole()
+        kept = (kept_folder(self.out, step) / METADATA_FILE for step in self.recipe.kept_steps)
+        return self._is_of_this_training() and self._is_whole() and all(path.exists() for path in kept)
 
     def run(self) -> None:
         data = open_demonstrations(self.data)
