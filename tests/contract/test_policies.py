@@ -28,7 +28,8 @@ def required_options(name, folder, servers):
     return {}
 
 
-@pytest.mark.parametrize("name", installed("policy"))
+# Those two have no weights for the tabletop, and are checked with their own tests.
+@pytest.mark.parametrize("name", sorted(installed("policy").keys() - {"univla", "lerobot"}))
 def test_the_policy_keeps_the_contract(name, tmp_path):
     with ExitStack() as servers:
         check_policy(name, "tabletop", options=required_options(name, tmp_path, servers))

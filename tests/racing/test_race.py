@@ -1,6 +1,5 @@
 import json
 import subprocess
-import time
 
 import pytest
 

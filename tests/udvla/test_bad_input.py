@@ -146,13 +146,12 @@ def test_the_action_tokenizer_is_downloaded_once_and_checked(tmp_path, monkeypat
     digest = sha256(b"{}").hexdigest()
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served.parent)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setattr(released, "_FAST_URL", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setattr(released, "_FAST_CONFIG_SHA256", digest)
+        url = f"http://127.0.0.1:{server.server_port}/fast"
         monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / name)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         with pytest.raises(UsageError, match="-P action_tokenizer="):
-            download_fast(released.Release((), "", "fast", "0" * 64))
-        folder = download_fast(released.Release((), "", "fast", digest))
+            download_fast(released.FastFiles(url, "0" * 64, digest))
+        folder = download_fast(released.FastFiles(url, digest, digest))
         server.shutdown()
-    assert download_fast(released.Release((), "", "fast", digest)) == folder
+    assert download_fast(released.FastFiles(url, digest, digest)) == folder
     assert (folder / "tokenizer.json").read_text() == "{}"

@@ -48,6 +48,10 @@ class Results:
     errors: int
     retried: int
     """Scores that came after an error."""
+    far_share: float
+    """Of the steps, those whose action lay far outside the usual range."""
+    still_gripper: bool
+    """Whether some episodes failed, and no gripper was told to change in any."""
     subtask_attempts: Counter[str]
     subtask_successes: Counter[str]
     effort: Effort
@@ -92,6 +96,10 @@ def gather_results(run: RunRecord) -> Results:
         tasks=tuple(of_task(task) for task in run.header.suite.tasks if plan.episodes.get(task.name)),
         errors=len(records) - len(scored),
         retried=sum(record.retries > 0 for record in scored),
+        far_share=sum(record.far_steps or 0 for record in scored)
+        / (sum(record.steps for record in scored) or 1),
+        still_gripper=all(record.still_gripper for record in scored)
+        and any(record.score != run.header.suite.protocol.chain_length for record in scored),
         subtask_attempts=Counter(name for record in scored for name in record.subtasks),
         subtask_successes=Counter(name for record in scored for name in record.subtasks[: record.score]),
         effort=_effort(scored),

@@ -20,6 +20,7 @@ from udvla_bench.records.timing import Timing
 
 MALFORMED_SHARE = 0.05
 """A run with more chunks than this that did not decode is marked."""
+FAR_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,10 @@ class RunSet:
         malformed = sum(results.effort.decode.get("malformed", 0) for results in self.results)
         if chunks and malformed > MALFORMED_SHARE * chunks:
             marks.append(f"{malformed / chunks:.0%} of the chunks were malformed: check the action tokenizer")
+        if (far := max(results.far_share for results in self.results)) > FAR_SHARE:
+            marks.append(f"{far:.0%} of the actions lay far outside the suite's range: run udvla-bench check")
+        if all(results.still_gripper for results in self.results):
+            marks.append("the gripper never moved: run udvla-bench check")
         if not self.complete:
             counts = [(results.planned, results.unscored, results.errors) for results in self.results]
             planned, unscored, errors = map(sum, zip(*counts, strict=True))

@@ -51,8 +51,13 @@ def default_label(policy: PolicyRecord) -> str:
 def wrapper_text(wrapper: PluginRecord) -> str:
     """As it is typed on the command line."""
     return ",".join(
-        [wrapper.name, *(f"{name}={value}" for name, value in wrapper.options.items() if value is not None)]
+        [wrapper.name, *(f"{name}={value}" for name, value in wrapper.options.items() if _is_shown(value))]
     )
+
+
+def _is_shown(option: object) -> bool:
+    """Tables that a wrapper has read from a file are recorded, but too long to show."""
+    return option is not None and not isinstance(option, dict)
 
 
 def describe_suite(choice: SuiteChoice, installation: Installation) -> SuiteRecord:

@@ -152,6 +152,10 @@ class EpisodeRecord(Frozen):
     metrics: dict[str, float] = Field(default_factory=dict)
     """The simulator's, such as "grasp". Under the last-step rule also "any_success", and
     "first_success_step" if there was one."""
+    far_steps: NonNegativeInt | None = None
+    """Those whose action lay far outside the suite's usual range, if there were any."""
+    still_gripper: bool | None = None
+    """True if no gripper was ever told to change."""
     chunks: NonNegativeInt = 0
     decode: dict[str, float] = Field(default_factory=dict)
     """Sums of `Chunk.stats`."""

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from udvla_bench.core.conventions import with_columns
 from udvla_bench.core.hashing import derive_seed
 from udvla_bench.core.policy import Observation
 from udvla_bench.core.rollout import make_episode
-from udvla_bench.core.suite import Actions
+from udvla_bench.core.suite import Actions, ActionSpace
 from udvla_bench.records.rollouts import RolloutRecord
 from udvla_bench.records.schema import EpisodeKey, EpisodeRecord
 from udvla_bench.running.pool import Slot
@@ -107,7 +108,8 @@ class Attempt:
 
     def scored(self) -> EpisodeRecord:
         assert self.outcome
-        return self._record(status="scored", **outcome_fields(self.outcome))
+        oddities = _oddities(np.concatenate(self._chunks), self._protocol.action)
+        return self._record(status="scored", **outcome_fields(self.outcome), **oddities)
 
     def failed(self, reason: str) -> EpisodeRecord:
         return self._record(status="error", steps=self.steps, error=reason)
@@ -165,6 +167,19 @@ def outcome_departure(outcome: Outcome, record: EpisodeRecord) -> str | None:
         if value != stored:
             return f"{name} comes out as {value}, and the record has {stored}"
     return None
+
+
+def _oddities(actions: Actions, space: ActionSpace) -> dict[str, Any]:
+    """Signs of a wiring mistake. Far is more than the usual range's own width beyond it."""
+    low, high = np.array([space.low, space.high])
+    is_far = (actions < 2 * low - high) | (actions > 2 * high - low)
+    sides = [
+        np.sign(actions[:, columns] - (part.open + part.closed) / 2)
+        for part, columns in with_columns(space.parts)
+        if part.open is not None and part.closed is not None
+    ]
+    is_still = bool(sides) and not any(np.ptp(side) for side in sides)
+    return {"far_steps": int(is_far.any(1).sum()) or None, "still_gripper": is_still or None}
 
 
 def _finite(figures: Mapping[str, float]) -> dict[str, float]:

@@ -61,7 +61,14 @@ def collect(
     """
     reuse = Reuse(resume_anyway=resume_anyway, fresh=fresh, replace=replace)
     with Simulators(settings.suite, suite_options=settings.suite_options, workers=workers) as simulators:
-        return _Collector(settings, Path(out).expanduser().absolute(), simulators, reuse).run(list_all=True)
+        return record_with(simulators, settings, Path(out), reuse)
+
+
+def record_with(
+    simulators: Simulators, settings: Collection, out: Path, reuse: Reuse | None = None
+) -> StoredDemonstrations:
+    """As `collect`, on simulators that are already there."""
+    return _Collector(settings, out.expanduser().absolute(), simulators, reuse or Reuse()).run(list_all=True)
 
 
 def collect_exactly(settings: Collection, out: Path, *, resume_anyway: bool = False) -> None:

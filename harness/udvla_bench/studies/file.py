@@ -106,6 +106,11 @@ class Study(Section):
     data: Collection | str | None = None
     """What to collect, or the folder of demonstrations that exist."""
     trainer: str = Field(default_factory=_own_model)
+    pretraining: dict[str, Any] | None = None
+    """A recipe that is trained first, once for each seed.
+
+    Other recipes name its checkpoint "{pretrained}".
+    """
     recipe: dict[str, Any] = {}
     variants: dict[str, dict[str, Any]] = {}
     """What each variant changes in `recipe`."""

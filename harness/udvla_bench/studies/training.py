@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from udvla_bench.core import machine
 from udvla_bench.core.entry_points import load_entry_point
@@ -17,6 +18,8 @@ from udvla_bench.running.collecting import collect_exactly
 from udvla_bench.running.pool import JobList, Pool, Slot
 from udvla_bench.studies.file import Study
 
+_PRETRAINED = "pretrained"
+
 
 class StudyTraining:
     """Building one checks every recipe, and does no work."""
@@ -29,11 +32,19 @@ class StudyTraining:
             policy.trained_name: study.recipe_of(policy) for policy in study.policies if policy.trained_name
         }
         self._jobs: dict[Path, Trainer] = {}
+        self._waves: tuple[list[Path], list[Path]] = [], []
+        if recipes and study.pretraining:
+            if _PRETRAINED in recipes:
+                raise UsageError(f"A variant is named {_PRETRAINED}, as the [pretraining] is. Rename it.")
+            recipes = {_PRETRAINED: study.pretraining, **recipes}
         for seed in study.seeds:
             for variant, recipe in recipes.items():
-                folder = self.checkpoint(variant, seed)
+                folder, start = self.checkpoint(variant, seed), self.checkpoint(_PRETRAINED, seed)
                 trainer_type = load_entry_point("trainer", study.trainer)
-                self._jobs[folder] = trainer_type(recipe, self.data_folder, seed, folder)
+                self._jobs[folder] = trainer_type(
+                    _starting_from(start, recipe), self.data_folder, seed, folder
+                )
+                self._waves[folder != start].append(folder)
 
     def checkpoint(self, variant: str, seed: int) -> Path:
         return self._out / "checkpoints" / f"{file_stem(variant)}-seed{seed}"
@@ -44,7 +55,11 @@ class StudyTraining:
                 collect_exactly(self._data, self.data_folder, resume_anyway=resume_anyway)
             except ProcessError as error:
                 raise UsageError(f"Collecting into {self.data_folder} failed: {error}") from None
-        stale = [folder for folder, job in self._jobs.items() if not job.is_current()]
+        for wave in self._waves:
+            self._bring_up_to_date(wave)
+
+    def _bring_up_to_date(self, folders: list[Path]) -> None:
+        stale = [folder for folder in folders if not self._jobs[folder].is_current()]
         for folder in stale:
             if self._jobs[folder].holds_other_work():
                 kept = set_aside(list(folder.iterdir()), self._out, folder.name)
@@ -73,6 +88,12 @@ class StudyTraining:
             say(f"Trained {folder.name} ({len(trained)} of {len(folders)})")
 
         Pool().run(JobList(partial(train, folder) for folder in folders), at_once)
+
+
+def _starting_from(start: Path, recipe: Any) -> Any:
+    if isinstance(recipe, dict):
+        return {key: _starting_from(start, value) for key, value in recipe.items()}
+    return str(start) if recipe == f"{{{_PRETRAINED}}}" else recipe
 
 
 def _train(trainer: Trainer) -> None:

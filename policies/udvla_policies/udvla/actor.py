@@ -60,6 +60,11 @@ class Actor:
         for name, camera in self._layout.cameras.items():
             frames = np.stack([resize(observation.images[name], camera.size) for observation in observations])
             codes[name] = tokenizers.vision.encode(frames, name)
+        return self._assemble(observations, texts, codes)
+
+    def _assemble(
+        self, observations: Sequence[Observation], texts: list[list[int]], codes: dict[str, Ids]
+    ) -> Ids:
         return self._layout.prompts(texts, codes, self._model.backbone.transformer.text_multiple)
 
     def _act_together(self, observations: Sequence[Observation]) -> list[Chunk]:
@@ -83,7 +88,7 @@ class Actor:
         ):
             actions, malformed = self._actions(region, observation)
             stats = {
-                "tokens": len(region),
+                "tokens": self._count_tokens(region),
                 "forward_passes": int(passes),
                 "malformed": int(malformed),
                 **shares,
@@ -91,8 +96,14 @@ class Actor:
             chunks.append(Chunk(actions, stats, self._predicted(region) if wanted else {}))
         return chunks
 
+    def _count_tokens(self, region: Ids) -> int:
+        return len(region)
+
     def _actions(self, region: Ids, observation: Observation) -> tuple[NDArray[np.float64], bool]:
-        form, codes = self._metadata.actions, self._layout.read_action_codes(region)
+        return self._from_codes(self._layout.read_action_codes(region), observation)
+
+    def _from_codes(self, codes: list[int], observation: Observation) -> tuple[NDArray[np.float64], bool]:
+        form = self._metadata.actions
         normalised, malformed = self._model.tokenizers.action.decode(codes, form.horizon, len(form.low))
         if normalised is None:
             return np.tile(self._holding_still(observation), (form.horizon, 1)), True

@@ -21,7 +21,14 @@ from udvla_policies.udvla.metadata import (
     read_json,
     read_metadata,
 )
-from udvla_policies.udvla.released import RELEASES, TOKENIZER_HUB_IDS, released_description, released_mask
+from udvla_policies.udvla.released import (
+    RELEASES,
+    TOKENIZER_HUB_IDS,
+    FastFiles,
+    released_description,
+    released_mask,
+    weights_caveats,
+)
 from udvla_policies.udvla.sources import download_fast, locate
 from udvla_policies.udvla.tokenization.base import Tokenizer, Tokenizers
 from udvla_policies.udvla.tokenization.kinds import ROLES, Role, tokenizer_class
@@ -34,7 +41,6 @@ NANO = "nano"
 NANO_FOLDER = Path(__file__).parent / NANO
 """Holds the shipped models, each under the name of the suite that it is for."""
 _FLAG = "--checkpoint "
-_RELEASED_WIDTH = 4096
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,15 @@ class Checkpoint:
     source: str
     folder: Path
     metadata: Metadata
+    published_fast: FastFiles | None = None
+    """The action tokenizer of weights that bring none."""
+    subfolder: str = ""
+    """Where `folder` lies in `source`, with a final slash."""
 
     def fetch_weights(self) -> Path:
         """The folder that `weights.load_llama` reads."""
-        return locate(self.source, ["config.json", "model*.safetensors*"], _FLAG)
+        patterns = [self.subfolder + name for name in ("config.json", "model*.safetensors*")]
+        return locate(self.source, patterns, _FLAG) / self.subfolder
 
     def tokenizer_folders(self, overrides: Mapping[Role, str | None] | None = None) -> dict[Role, Path]:
         """For each role the user's folder or Hub id, else the checkpoint's own, else the published one."""
@@ -86,8 +97,8 @@ class Checkpoint:
             folder = self.folder
         elif role in TOKENIZER_HUB_IDS:
             folder = locate(TOKENIZER_HUB_IDS[role], files, flag)
-        elif self.metadata.benchmark in RELEASES:
-            folder = download_fast(RELEASES[self.metadata.benchmark])
+        elif self.published_fast:
+            folder = download_fast(self.published_fast)
         else:
             raise UsageError(
                 f"The authors published no action tokenizer for {self.metadata.benchmark}. "
@@ -137,11 +148,12 @@ def open_checkpoint(source: str, benchmark: str) -> Checkpoint:
         )
     published_for = _published_for(source)
     metadata = released_description(published_for or benchmark, released_mask(config))
-    if config.get("hidden_size") != _RELEASED_WIDTH:
-        metadata = metadata.model_copy(update={"caveats": ("test weights, not the 8B model",)})
+    if caveats := weights_caveats(config):
+        metadata = metadata.model_copy(update={"caveats": caveats})
     elif published_for:
         metadata = metadata.model_copy(update={"training_split": RELEASES[published_for].training_split})
-    return Checkpoint(source, folder, metadata)
+    release = RELEASES.get(metadata.benchmark)
+    return Checkpoint(source, folder, metadata, release.fast if release else None)
 
 
 def weight_files(folder: Path) -> list[Path]:

@@ -12,7 +12,7 @@ from transformers import LlamaConfig
 from udvla_bench import UsageError
 from udvla_bench.toolkit import core_count, free_memory_gb, gpu_names
 from udvla_policies.udvla.layout import TokenLayout
-from udvla_policies.udvla.options import ModelOptions
+from udvla_policies.udvla.options import Emu3Options
 
 _LARGE = 20_000_000
 """Layer weights above which threads, bf16 and compilation pay."""
@@ -50,7 +50,7 @@ class Runtime:
         )
 
 
-def choose_runtime(config: LlamaConfig, options: ModelOptions, gpu: int | None) -> Runtime:
+def choose_runtime(config: LlamaConfig, options: Emu3Options, gpu: int | None) -> Runtime:
     weights, obstacle = _layer_weights(config), _gpu_obstacle(gpu or 0)
     on_gpu = options.device == "cuda" or (options.device is None and (not obstacle or gpu is not None))
     if on_gpu and obstacle:

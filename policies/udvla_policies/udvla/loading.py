@@ -15,7 +15,7 @@ from udvla_policies.udvla.checkpoint import Checkpoint, weight_files
 from udvla_policies.udvla.hardware import Runtime, check_memory, choose_runtime
 from udvla_policies.udvla.inference.backbone import Backbone
 from udvla_policies.udvla.layout import TokenLayout
-from udvla_policies.udvla.options import ModelOptions
+from udvla_policies.udvla.options import Emu3Options
 from udvla_policies.udvla.tokenization.base import Tokenizers
 from udvla_policies.udvla.tokenization.kinds import ROLES
 from udvla_policies.udvla.weights import llama_config, load_llama
@@ -33,7 +33,7 @@ _LAST_LOADED: dict[str, tuple[Hashable, LoadedModel]] = {}
 
 
 def load_checkpoint(
-    checkpoint: Checkpoint, layout: TokenLayout, options: ModelOptions, gpu: int | None
+    checkpoint: Checkpoint, layout: TokenLayout, options: Emu3Options, gpu: int | None
 ) -> LoadedModel:
     """Every check comes before the weights are downloaded or read."""
     config = llama_config(checkpoint.folder)
@@ -66,7 +66,7 @@ def load_checkpoint(
     return _reuse_or_load(version, load, runtime)
 
 
-def load_random(shape: str, layout: TokenLayout, options: ModelOptions, gpu: int | None) -> LoadedModel:
+def load_random(shape: str, layout: TokenLayout, options: Emu3Options, gpu: int | None) -> LoadedModel:
     config = random_weights.shape_config(shape)
     runtime = choose_runtime(config, options, gpu)
 

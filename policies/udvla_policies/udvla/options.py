@@ -10,7 +10,9 @@ from udvla_policies.udvla.metadata import MaskName, RecipeName, Sampling, Visual
 Count = Annotated[int, Field(ge=1, le=4096)]
 
 
-class ModelOptions(Options):
+class Emu3Options(Options):
+    """Of every policy on this backbone."""
+
     text_tokenizer: str | None = Field(default=None, exclude=True)
     """A folder or Hub id with the text tokenizer."""
     vision_tokenizer: str | None = Field(default=None, exclude=True)
@@ -19,12 +21,6 @@ class ModelOptions(Options):
     """A folder or Hub id with the action tokenizer."""
     training_split: str | None = None
     """The data that the weights saw, as in ABC->D, where the checkpoint does not say."""
-    horizon: Annotated[int, Field(ge=1, le=256)] | None = None
-    """Actions in a chunk, for weights in the released layout that were not trained on 10."""
-    mask: MaskName | None = None
-    """The attention mask. By default the one that the weights were trained under."""
-    visual_target: VisualTarget | None = None
-    """none decodes the actions alone. By default as trained."""
     early_stop: bool | None = None
     """Stop once the action can no longer change. On, except for random weights."""
     device: Literal["cpu", "cuda"] | None = Field(default=None, exclude=True)
@@ -35,6 +31,15 @@ class ModelOptions(Options):
     """Use torch.compile, FlexAttention and CUDA graphs. By default for a large model on a GPU."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = Field(default=None, exclude=True)
     """CPU threads. By default one for a small model, which leaves the other cores to the simulators."""
+
+
+class ModelOptions(Emu3Options):
+    horizon: Annotated[int, Field(ge=1, le=256)] | None = None
+    """Actions in a chunk, for weights in the released layout that were not trained on 10."""
+    mask: MaskName | None = None
+    """The attention mask. By default the one that the weights were trained under."""
+    visual_target: VisualTarget | None = None
+    """none decodes the actions alone. By default as trained."""
 
 
 class DiffusionOptions(ModelOptions):

@@ -19,6 +19,7 @@ from udvla_policies.udvla.metadata import (
     Vocabulary,
 )
 
+_RELEASED_WIDTH = 4096
 TOKENIZER_HUB_IDS = {"text": "BAAI/Emu3-Stage1", "vision": "BAAI/Emu3-VisionTokenizer"}
 _FAST_URL = (
     "https://raw.githubusercontent.com/OpenHelix-Team/Unified-Diffusion-VLA/"
@@ -28,34 +29,38 @@ _FAST_CONFIG_SHA256 = "f8909e30cd67130b30c065e005bce163de0baf40f07be564d482e8a3f
 
 
 @dataclass(frozen=True)
+class FastFiles:
+    """A published action tokenizer: its folder's URL, and the SHA-256 of its two files."""
+
+    url: str
+    tokenizer_sha256: str
+    config_sha256: str = _FAST_CONFIG_SHA256
+
+
+@dataclass(frozen=True)
 class Release:
     names: tuple[str, ...]
     """The Hub id of the weights, then other spellings in the authors' documents."""
     training_split: str
-    fast_folder: str
-    fast_sha256: str
-
-    @property
-    def fast_url(self) -> str:
-        return f"{_FAST_URL}{self.fast_folder}/"
-
-    @property
-    def fast_checksums(self) -> dict[str, str]:
-        return {"tokenizer.json": self.fast_sha256, "processor_config.json": _FAST_CONFIG_SHA256}
+    fast: FastFiles
 
 
 RELEASES = {
     "calvin": Release(
         ("chenpyyy/UD-VLA_CALVIN_ABCD_D", "chenpyyy/UD-VLA_CALVIN-ABCD"),
         "ABCD->D",
-        "fast_calvin_abcd_a10_s50",
-        "04ccd7e8aca912c04727c410066f33a3d7a595261ede907e25006051efb06922",
+        FastFiles(
+            f"{_FAST_URL}fast_calvin_abcd_a10_s50",
+            "04ccd7e8aca912c04727c410066f33a3d7a595261ede907e25006051efb06922",
+        ),
     ),
     "libero": Release(
         ("chenpyyy/UD-VLA_LIBERO",),
         "LIBERO",
-        "fast_libero_all_t10_s50",
-        "0c57ff8bdca56b5d469dc36e144d3b40ac88d251ef81affad881d27a5ae3beca",
+        FastFiles(
+            f"{_FAST_URL}fast_libero_all_t10_s50",
+            "0c57ff8bdca56b5d469dc36e144d3b40ac88d251ef81affad881d27a5ae3beca",
+        ),
     ),
 }
 
@@ -116,6 +121,10 @@ def released_mask(config: dict) -> MaskName:
     if config.get("use_blockwise_attn_mask"):
         return "released"
     return "bidirectional_flag" if config.get("use_bidirectional_attn_mask") else "causal"
+
+
+def weights_caveats(config: dict) -> tuple[str, ...]:
+    return () if config.get("hidden_size") == _RELEASED_WIDTH else ("test weights, not the 8B model",)
 
 
 def released_description(benchmark: str, mask: MaskName = "released") -> Metadata:

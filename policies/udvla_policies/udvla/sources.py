@@ -6,7 +6,7 @@ from pathlib import Path
 
 from udvla_bench import UsageError
 from udvla_bench.toolkit import describe_download_failure
-from udvla_policies.udvla.released import Release
+from udvla_policies.udvla.released import FastFiles
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -28,16 +28,17 @@ def locate(source: str, patterns: Sequence[str], flag: str) -> Path:
         raise _download_failed(f"{source} (no such folder) from the Hugging Face Hub", error, flag) from None
 
 
-def download_fast(release: Release) -> Path:
-    """The folder of a release's action tokenizer, downloaded once and checked against its checksums."""
+def download_fast(files: FastFiles) -> Path:
+    """The folder of a published action tokenizer, downloaded once and checked against its checksums."""
     import pooch
 
-    folder = Path(pooch.os_cache("udvla-bench")) / release.fast_folder
+    folder = Path(pooch.os_cache("udvla-bench")) / files.url.rpartition("/")[2]
+    checksums = {"tokenizer.json": files.tokenizer_sha256, "processor_config.json": files.config_sha256}
     try:
-        for name, checksum in release.fast_checksums.items():
-            pooch.retrieve(release.fast_url + name, f"sha256:{checksum}", fname=name, path=folder)
+        for name, checksum in checksums.items():
+            pooch.retrieve(f"{files.url}/{name}", f"sha256:{checksum}", fname=name, path=folder)
     except (OSError, ValueError) as error:
-        raise _download_failed(release.fast_url, error, "-P action_tokenizer=") from None
+        raise _download_failed(files.url, error, "-P action_tokenizer=") from None
     return folder
 
 

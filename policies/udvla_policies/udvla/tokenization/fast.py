@@ -40,16 +40,21 @@ class FastTokenizer(ActionTokenizer):
 
     def decode(self, codes: Sequence[int], horizon: int, dim: int) -> DecodedChunk:
         """Too few coefficients are padded with zeros and too many are cut, as in the released code."""
-        known = [code for code in codes if 0 <= code < self.size]
-        text = self.bpe.decode(known)
-        kept = text[: horizon * dim]
-        if not kept or _BROKEN_UTF8 in kept:
+        text = self._text(codes)
+        if not text or _BROKEN_UTF8 in text[: horizon * dim]:
             return DecodedChunk(None, malformed=True)
-        coefficients = np.zeros(horizon * dim)
-        coefficients[: len(kept)] = [ord(character) + self.min_token for character in kept]
-        actions = idct(coefficients.reshape(horizon, dim) / self.scale, axis=0, norm="ortho")
-        whole = len(known) == len(codes) and len(text) == horizon * dim
+        actions = self.decode_anyhow(codes, horizon, dim)
+        whole = all(0 <= code < self.size for code in codes) and len(text) == horizon * dim
         return DecodedChunk(actions, malformed=not whole or np.abs(actions).max() > _LARGEST_PLAUSIBLE_ACTION)
+
+    def decode_anyhow(self, codes: Sequence[int], horizon: int, dim: int) -> NDArray[np.float64]:
+        """What the released code gives: mid-range for no codes, and huge values for broken text."""
+        kept, coefficients = self._text(codes)[: horizon * dim], np.zeros(horizon * dim)
+        coefficients[: len(kept)] = [ord(character) + self.min_token for character in kept]
+        return idct(coefficients.reshape(horizon, dim) / self.scale, axis=0, norm="ortho")
+
+    def _text(self, codes: Sequence[int]) -> str:
+        return self.bpe.decode([code for code in codes if 0 <= code < self.size])
 
 
 def quantise(chunks: NDArray[np.floating], scale: float) -> NDArray[np.int64]:
