@@ -46,10 +46,13 @@ def write_run(
     scores = {name: np.reshape(values, (len(values), -1)) for name, values in scores.items()}
     header = RunHeader(
         identity="test",
+        seed=policy.pop("seed", 0),
         label=label or folder.name,
         created=datetime(2026, 1, 1, tzinfo=timezone.utc),
         suite=SuiteRecord(name=protocol.benchmark, protocol=protocol, tasks=tasks, caveats=caveats),
-        policy=PolicyRecord(name="test", caveats=policy.pop("policy_caveats", ()), **policy),
+        policy=PolicyRecord(
+            name=policy.pop("name", "test"), caveats=policy.pop("policy_caveats", ()), **policy
+        ),
         plan=Plan(
             episodes={name: tuple(range(len(values))) for name, values in scores.items()},
             repeats=next(iter(scores.values())).shape[1],

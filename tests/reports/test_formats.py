@@ -62,7 +62,7 @@ def test_names_stay_text_in_markdown(table):
 
 
 def test_names_stay_text_in_html(table):
-    assert first_cells(render_tables([table], "html")) == (NAMES, {"sup", "small"})
+    assert first_cells(render_tables([table], "html")) == (NAMES, {"sup", "small", "span"})
 
 
 def test_names_stay_text_in_json(table):
@@ -113,8 +113,7 @@ def test_halves_round_up_and_zero_has_no_sign():
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-@pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
-def test_every_kind_of_table_compiles_with_pdflatex(tmp_path, table, packages):
+def test_every_kind_of_table_compiles_with_pdflatex(tmp_path, table):
     best, other = (
         chain_run(tmp_path / n, [s, 1], label=n + AWKWARD, record=timed(1)) for n, s in (("a", 5), ("b", 2))
     )
@@ -135,10 +134,10 @@ def test_every_kind_of_table_compiles_with_pdflatex(tmp_path, table, packages):
     latex = render_tables(tables, "latex")
     assert r"1fil\relax libero" in latex  # Without it, TeX takes the name's first letter for "fill".
     assert r"\textbf{3.00}" in latex and r"a\_b \& 50\% \textless{}b\textgreater{}\textbar{}=1+1" in latex
-    document = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{latex}\end{{document}}"
+    document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{latex}\end{{document}}"
     (tmp_path / "tables.tex").write_text(document, encoding="ascii")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "tables.tex"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-2000:]
     assert (tmp_path / "tables.pdf").exists()
-    assert "graphicx" not in packages or "Float too large" not in result.stdout
+    assert "Float too large" not in result.stdout

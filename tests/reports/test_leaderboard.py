@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import tomli
 
-from tests.reports.runs import ERROR, chain_run, libero_run, rows_of, widowx_run
+from tests.reports.runs import ERROR, chain_run, libero_run, rows_of, widowx_run, write_run
+from udvla_bench import load_suite
 from udvla_bench.analysis.run_sets import gather_cohorts
 from udvla_bench.reporting.leaderboard.boards import board_table, make_boards
 from udvla_bench.reporting.published.loading import load_quotes
@@ -37,7 +38,7 @@ def test_packaged_figures_are_ranked_by_split_with_their_evidence():
     assert "UD-VLA" not in tables["CALVIN, ABC→D"]
     assert (ours["Evidence"], ours["Source"].text, ours["Chains"].value) == (
         "quoted",
-        "UD-VLA project page",
+        "arXiv:2511.01718",
         500,
     )
     assert (ours["Avg. length"].high - ours["Avg. length"].low) / 2 == pytest.approx(0.085, abs=0.005)
@@ -164,3 +165,78 @@ def test_media_paths_never_leave_the_run_folder(tmp_path, cli):
     (run.folder / "own.mp4").write_text("own")
     assert cli("leaderboard", run).code == 0
     assert [path.read_text() for path in tmp_path.glob("site/**/*.mp4")] == ["own"]
+
+
+def test_the_real_benchmarks_come_before_the_toy(tmp_path):
+    toy = write_run(
+        tmp_path / "toy", load_suite("tabletop").protocol, load_suite("tabletop").tasks, {"chain": [5]}
+    )
+    assert [title.split(",")[0] for title in boards(toy)][-2:] == [
+        "SimplerEnv-WidowX (ms2 backend)",
+        "Tabletop",
+    ]
+
+
+def test_every_packaged_row_links_a_paper_or_a_page_and_no_data_file():
+    links = [row["Source"].url for table in boards().values() for row in table.values()]
+    assert len(links) > 60 and not [link for link in links if link.endswith(".json")]
+
+
+def test_seeds_of_one_setting_are_one_row(tmp_path):
+    runs = [chain_run(tmp_path / str(seed), [3 + seed] * 20, label="Mine", seed=seed) for seed in range(3)]
+    ((name, row),) = boards(*runs)["CALVIN, split not stated"].items()
+    assert (name, row["Evidence"], row["Avg. length"].value) == ("Mine", "3 seeds", pytest.approx(4))
+
+
+def test_unranked_rows_go_from_the_best(tmp_path):
+    runs = [
+        chain_run(tmp_path / name, [score] * 9, whole=1000, training_split="ABCD->D")
+        for name, score in (("a", 1), ("b", 4), ("c", 2))
+    ]
+    assert list(boards(*runs)["CALVIN, ABCD→D"])[-3:] == ["b", "c", "a"]
+
+
+def test_a_lone_run_has_no_rank_and_floors_stand_beside_the_policies(tmp_path):
+    mine = chain_run(tmp_path / "mine", [2] * 20, training_split="D->D")
+    floor = chain_run(tmp_path / "floor", [0] * 20, name="random")
+    tables = boards(mine, floor)
+    assert {name: row["Rank"] for name, row in tables["CALVIN, D→D"].items()} == {"mine": None, "floor": None}
+    assert "CALVIN, split not stated" not in tables
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "split", "board"),
+    [
+        ("libero", "LIBERO", "LIBERO"),
+        ("simpler_widowx", "bridge", "SimplerEnv-WidowX (ms2 backend)"),
+        ("calvin", "abc->d", "CALVIN, ABC→D"),
+    ],
+)
+def test_a_published_row_joins_its_board_however_its_split_is_typed(tmp_path, benchmark, split, board):
+    text = OWN_FIGURES.replace("calvin", benchmark).replace("ABC->D", split)
+    (tmp_path / "own.toml").write_text(text.replace("parts = [96, 90, 84, 78, 72]", ""))
+    tables = {b.title: rows_of(board_table(b)) for b in make_boards([], load_quotes([tmp_path / "own.toml"]))}
+    assert list(tables) == list(boards()) and "Mine" in tables[board]
+
+
+def test_a_share_is_not_taken_for_a_percentage(tmp_path, cli):
+    text = OWN_FIGURES.replace("calvin", "libero").replace("parts = [96, 90, 84, 78, 72]", "")
+    (tmp_path / "own.toml").write_text(text.replace("4.2", "0.95"))
+    result = cli("leaderboard", "--published", "own.toml")
+    assert result.code == 2 and "95" in result.err and "in_percent" in result.err
+
+
+def test_imported_trials_show_only_what_was_recorded(tmp_path, cli):
+    trials = [f"{setting},stack,{trial},{trial % 2}" for setting in ("seen", "unseen") for trial in range(4)]
+    (tmp_path / "robot.csv").write_text("\n".join(["setting,task,trial,success", *trials]))
+    assert cli("import", "robot.csv", "--benchmark", "Robot", "--out", "robot").code == 0
+    printed = cli("leaderboard", "robot", "--no-packaged").out
+    page = next(tmp_path.glob("site/pages/*/index.html")).read_text()
+    assert "run record" not in printed and re.search("verage.*(setting|seen)", printed.split("|")[-1])
+    assert not re.search("Steps|control_hz|subset", page)
+
+
+def test_a_subset_of_imported_trials_counts_against_the_whole(tmp_path, cli):
+    (tmp_path / "some.csv").write_text("\n".join(["score", *["5"] * 20]))
+    assert cli("import", "some.csv", "--suite", "tabletop", "--out", "some").code == 0
+    assert "20 of 1000" in cli("report", "some").out

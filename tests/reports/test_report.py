@@ -77,7 +77,7 @@ def test_protocols_and_backends_get_their_own_tables(tmp_path):
     tables = report_tables(runs)[::2]
     assert [list(rows_of(table)) for table in tables] == [["ms2"], ["ms3"], ["short"], ["long"]]
     assert "ms3 backend" in tables[1].title
-    assert "Protocol: step_limits.calvin = 100." in tables[2].notes
+    assert "Protocol: step_limits.calvin = 100." in tables[2].cautions
 
 
 def test_widowx_shows_grasps_and_repeats_do_not_count_as_episodes(tmp_path):

@@ -10,7 +10,6 @@ import numpy as np
 from udvla_bench.analysis.intervals import Floats
 from udvla_bench.analysis.results import Estimate, TaskResults, estimate, task_weights
 from udvla_bench.analysis.run_sets import RunSet, distinctly_labelled
-from udvla_bench.analysis.training_seeds import seeded_mean
 from udvla_bench.core.hashing import fingerprint
 
 
@@ -20,6 +19,10 @@ class Seeds:
 
     label: str
     members: tuple[RunSet, ...]
+
+    @classmethod
+    def of(cls, run_set: RunSet) -> "Seeds":
+        return cls(run_set.label, (run_set,))
 
     @property
     def first(self) -> RunSet:
@@ -34,6 +37,8 @@ class Seeds:
         tasks = [member.groups[group] if group else member.tasks for member in self.members]
         if len(tasks) == 1 or any(np.isnan(values(task)).any() for own in tasks for task in own):
             return estimate(tasks[0], values)
+        from udvla_bench.analysis.training_seeds import seeded_mean  # It loads scipy.
+
         by_weights = defaultdict(list)
         for member, own in zip(self.members, tasks, strict=True):
             by_weights[tuple(run.header.policy.fingerprint for run in member.runs)].append(own)

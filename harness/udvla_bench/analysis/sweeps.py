@@ -46,6 +46,10 @@ class Sweep:
         return list(gather_settings({str(n): point.runs for n, point in enumerate(self.points)}).values())
 
     @property
+    def complete(self) -> bool:
+        return all(setting.complete for setting in self.settings)
+
+    @property
     def scale(self) -> Scale:
         return self.points[0].runs[0].scale
 

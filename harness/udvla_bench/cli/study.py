@@ -44,7 +44,7 @@ def study(
         study_sweeps,
         study_tables,
         write_curves,
-        write_tables,
+        write_reports,
     )
     from udvla_bench.studies.runner import RUNS_FOLDER, Shortfall, StudyRunner
 
@@ -71,7 +71,7 @@ def study(
         if results and shortfall.reasons
         else tables
     )
-    write_tables(kept if reports else tables, reports or out / "reports")
+    write_reports(kept if reports else tables, reports or out / "reports")
     write_curves(study_sweeps(plan, records), reports or out / "reports")
     print_tables([table for group in tables.values() for table in group])
     if shortfall.refused:

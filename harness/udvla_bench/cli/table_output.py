@@ -30,11 +30,11 @@ def choose_format(format: str | None, out: Path | None) -> str | None:
 
 
 def emit(tables: Sequence["Table"], format: str | None, out: Path | None) -> None:
-    from udvla_bench.reporting.render import print_tables, render_tables, write_text
+    from udvla_bench.reporting.render import print_tables, render_tables, write_tables
 
     if format is None:
         print_tables(tables)
     elif out is None:
         sys.stdout.write(render_tables(tables, format))
-    else:
-        write_text(out, render_tables(tables, format))
+    elif bibliography := write_tables(out, tables, format):
+        print(f"Its citations are in {bibliography}.", file=sys.stderr)

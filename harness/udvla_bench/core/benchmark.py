@@ -16,6 +16,8 @@ class Benchmark:
     title: str
     headings: Mapping[str, str] = field(default_factory=dict)
     """A column heading for each task group whose mean is the benchmark's score, in the papers' order."""
+    summary: str = ""
+    """A sentence on what it measures."""
     chain_length: int = 1
     title_fields: Mapping[str, str] = field(default_factory=dict)
     """Protocol fields that every title shows, each with its wording: {"settings.backend": "{} backend"}."""

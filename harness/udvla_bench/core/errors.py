@@ -19,8 +19,9 @@ class UsageError(Exception):
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a misspelt name, with the nearest known one."""
     choices = list(known)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
+    hint = f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
     listing = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
     return UsageError(f"Unknown {kind} '{name}'.{hint} Known: {listing or 'none'}.")
 

@@ -108,6 +108,9 @@ class Policy(ABC, Generic[OptionsT]):
     own_process: ClassVar[bool] = True
     """Whether commands give an installed policy its own process. One that cannot hang may save that cost."""
 
+    is_reference: ClassVar[bool] = False
+    """Whether it is a floor or a ceiling, which the leaderboard shows beside every split and never ranks."""
+
     needs: Needs = Needs()
     info: PolicyInfo = PolicyInfo()
     max_batch: int = 1

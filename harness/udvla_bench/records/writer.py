@@ -19,6 +19,7 @@ from udvla_bench.records.schema import (
     REPORT_FILE,
     ROLLOUTS_FILE,
     SPEED_FILE,
+    VERIFIED_FILE,
     VIDEOS_FOLDER,
     EpisodeKey,
     EpisodeRecord,
@@ -26,7 +27,15 @@ from udvla_bench.records.schema import (
     RunHeader,
 )
 
-RECORD_FILES = (EPISODES_FILE, ROLLOUTS_FILE, SPEED_FILE, VIDEOS_FOLDER, REPORT_FILE, HEADER_FILE)
+RECORD_FILES = (
+    EPISODES_FILE,
+    ROLLOUTS_FILE,
+    SPEED_FILE,
+    VERIFIED_FILE,
+    VIDEOS_FOLDER,
+    REPORT_FILE,
+    HEADER_FILE,
+)
 """All that makes up a record. The header is last, so that a move cut short leaves no episodes without one."""
 _TAIL_BYTES = 1 << 20
 

@@ -7,11 +7,14 @@ from pathlib import Path
 from udvla_bench.core.errors import UsageError, unknown_name
 from udvla_bench.records.schema import EPISODES_FILE, HEADER_FILE, ROLLOUTS_FILE, SPEED_FILE
 from udvla_bench.reporting.formats.data import to_csv, to_json
-from udvla_bench.reporting.formats.latex import to_latex
+from udvla_bench.reporting.formats.latex import to_bibtex, to_latex
 from udvla_bench.reporting.formats.markdown import to_markdown
 from udvla_bench.reporting.table import Table
 
 SUFFIXES = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json", ".html": "html"}
+
+
+_BIB_HEAD = "% Written by udvla-bench, which replaces it with the table.\n"
 
 
 def _to_html(tables: Sequence[Table]) -> str:
@@ -39,6 +42,20 @@ def write_text(path: Path, text: str) -> None:
         raise UsageError(f"{path} is the name of a run's own record. Choose another.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
+
+
+def write_tables(path: Path, tables: Sequence[Table], format: str) -> Path | None:
+    """LaTeX that cites sources gets a .bib file beside it, which is returned."""
+    write_text(path, render_tables(tables, format))
+    if format != "latex" or not (entries := to_bibtex(tables)):
+        return None
+    bibliography = path.with_suffix(".bib")
+    if bibliography.exists() and not bibliography.read_bytes().startswith(_BIB_HEAD.encode()):
+        raise UsageError(
+            f"{bibliography} is your own, and is kept. Give the table another name than {path.name}."
+        )
+    write_text(bibliography, _BIB_HEAD + entries)
+    return bibliography
 
 
 def print_tables(tables: Sequence[Table]) -> None:

@@ -30,11 +30,31 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Citation:
+    key: str
+    fields: tuple[tuple[str, str], ...] = ()
+    """Of its BibTeX entry, as plain text. None where the user's own bibliography has the key."""
+
+
+class Counted(str):
+    """Text such as "3/4" or "96 × 5", with the number that it sorts by."""
+
+    value: float
+
+    def __new__(cls, text: str, value: float = 0) -> "Counted":
+        counted = super().__new__(cls, text)
+        counted.value = value
+        return counted
+
+
+@dataclass(frozen=True)
 class Link:
     text: str
     url: str
     detail: str = ""
     """Shown on pointing at the link, and kept in JSON."""
+    citation: Citation | None = None
+    """What LaTeX gives in place of the address."""
 
 
 Cell = str | Link | Figure | None
@@ -100,6 +120,17 @@ class Table:
     notes: tuple[str, ...] = ()
     name_column: int = 0
     """The column that names each row, and carries its marks."""
+    cautions: tuple[str, ...] = ()
+    """Notes without which the table would mislead. LaTeX prints these and the marks, and not the others."""
+    label: str | None = None
+    """For LaTeX. By default it is made from the title."""
+
+    @property
+    def all_notes(self) -> tuple[str, ...]:
+        return (*self.cautions, *self.notes)
+
+    def with_notes_printed(self) -> "Table":
+        return replace(self, cautions=self.all_notes, notes=())
 
     @cached_property
     def footnotes(self) -> dict[str, str]:

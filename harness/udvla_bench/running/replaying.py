@@ -22,6 +22,7 @@ from udvla_bench.records.identity import differences
 from udvla_bench.records.rollouts import RolloutRecord
 from udvla_bench.records.run import media_name
 from udvla_bench.records.schema import EpisodeKey, EpisodeRecord
+from udvla_bench.records.verification import note_verification
 from udvla_bench.records.writer import store_media
 from udvla_bench.running.attempt import outcome_departure
 from udvla_bench.running.backlog import Backlog
@@ -62,13 +63,11 @@ def verify_run(
     with _simulators_of(run, suite, suite_options, suite_wrappers, workers) as simulators:
         changes = differences(run.header.suite.versions, simulators.record.versions)
         notes = tuple(f"The simulator here differs in {change}." for change in changes)
-        return Verification(
-            run,
-            _replay_all(
-                simulators, run, run.scored, Watching(Needs(cameras=()), filmed=False), "Verifying", progress
-            ),
-            notes,
-        )
+        blind = Watching(Needs(cameras=()), filmed=False)
+        faults = _replay_all(simulators, run, run.scored, blind, "Verifying", progress)
+    if faults or run.complete:
+        note_verification(run.folder, confirmed=not faults)
+    return Verification(run, faults, notes)
 
 
 def film_run(

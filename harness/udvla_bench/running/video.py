@@ -18,6 +18,7 @@ _CAPTION_HEIGHT = 48
 _FONT_SIZE = 16
 _TILE_HEIGHT = 128
 _SHEET_COLUMNS = 8
+_LABEL_WIDTH = 88
 _BACKGROUND = (24, 26, 32)
 
 
@@ -71,7 +72,11 @@ class VideoWriter:
         bottom = _side_by_side(actual, _TILE_HEIGHT)
         top = _side_by_side(predicted, _TILE_HEIGHT).resize(bottom.size)
         sheet = io.BytesIO()
-        Picture.fromarray(np.vstack([np.asarray(top), np.asarray(bottom)])).save(sheet, "PNG")
+        picture = Picture.new("RGB", (_LABEL_WIDTH + bottom.width, 2 * _TILE_HEIGHT), _BACKGROUND)
+        for number, (label, row) in enumerate({"Predicted": top, "Real": bottom}.items()):
+            picture.paste(row, (_LABEL_WIDTH, number * _TILE_HEIGHT))
+            ImageDraw.Draw(picture).text((8, (number + 0.5) * _TILE_HEIGHT), label, "white", self._font, "lm")
+        picture.save(sheet, "PNG")
         return sheet.getvalue()
 
 

@@ -17,6 +17,7 @@ from udvla_bench.core.plugins import PolicyRequest
 from udvla_bench.core.selection import Selection
 from udvla_bench.data.demonstrations.settings import Collection
 from udvla_bench.reporting.tables.ablations import Ablation
+from udvla_bench.reporting.tables.paper import PaperTable
 from udvla_bench.studies.grid import GridPoint, grid_points
 
 MAX_RUNS = 10_000
@@ -98,6 +99,8 @@ def _name_as_table(entry: object) -> object:
 
 
 class Study(Section):
+    title: Label | None = None
+    """On the leaderboard. By default the file's name."""
     suites: tuple[Annotated[StudySuite, BeforeValidator(_name_as_table)], ...] = Field(min_length=1)
     policies: tuple[StudyPolicy, ...] = Field(min_length=1)
     seeds: SomeOf[NonNegativeInt] = (0,)
@@ -115,6 +118,8 @@ class Study(Section):
     variants: dict[str, dict[str, Any]] = {}
     """What each variant changes in `recipe`."""
     tables: dict[str, Ablation] = {}
+    paper: dict[str, PaperTable] = {}
+    """Tables for a paper, by the name of their file."""
     notes: tuple[str, ...] = ()
     """Sentences under every table."""
 
@@ -150,6 +155,11 @@ class Study(Section):
                 raise ValueError(f"{policy.label} names the variant '{policy.variant}', not under [variants]")
             if policy.checkpoint or self.data is None:
                 raise ValueError(f"{policy.label} has a variant, so it needs [data] and takes no checkpoint")
+        for name, table in self.paper.items():
+            if table.suite not in (None, *titles):
+                raise ValueError(
+                    f"[paper.{name}] names the suite '{table.suite}', which is not under [[suites]]"
+                )
         for title in titles:
             rows = [row for policy in self.policies_on(title) for row in policy.rows.items()]
             _refuse_twins("the row", rows)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from udvla_bench.analysis.run import Run, load_run
+from udvla_bench.analysis.run_sets import gather_cohorts
 from udvla_bench.analysis.sweeps import Sweep, SweepPoint
 from udvla_bench.core.files import file_stem, readable_stem, write_model
 from udvla_bench.core.progress import say
@@ -14,10 +15,12 @@ from udvla_bench.records.folders import RUN_FOLDER, delete_replaced, set_aside
 from udvla_bench.records.schema import EPISODES_FILE, HEADER_FILE, SPEED_FILE, Plan
 from udvla_bench.records.timing import Timing
 from udvla_bench.records.writer import RECORD_FILES
-from udvla_bench.reporting.render import render_tables, write_text
+from udvla_bench.reporting.published.loading import load_quotes
+from udvla_bench.reporting.render import write_tables
 from udvla_bench.reporting.report import report_tables
 from udvla_bench.reporting.table import Table
 from udvla_bench.reporting.tables.ablations import Ablation, Measured, ablation_table
+from udvla_bench.reporting.tables.paper import PaperTable, paper_tables
 from udvla_bench.reporting.tables.sweeps import sweep_table
 from udvla_bench.studies.file import Cell, Study, StudyPolicy, StudySuite
 
@@ -91,10 +94,21 @@ def study_tables(study: Study, records: Records, reasons: Mapping[Path, str]) ->
     tables |= {name: [sweep_table(sweep)] for name, sweep in study_sweeps(study, records).items()}
     if others := [run for cell, run in records if not (cell.policy.rows or cell.policy.point)]:
         tables["scores"] = report_tables(others)
+    tables |= {file_stem(name): _paper(choice, records) for name, choice in study.paper.items()}
     return {
-        name: [replace(table, notes=(*study.notes, *table.notes)) for table in group]
+        name: [replace(table, cautions=(*study.notes, *table.cautions)) for table in group]
         for name, group in tables.items()
     }
+
+
+def _paper(choice: PaperTable, records: Records) -> list[Table]:
+    named = {
+        run.header.suite.protocol.benchmark
+        for cell, run in records
+        if choice.suite in (None, cell.suite.title)
+    }
+    runs = [run for _, run in records if run.header.suite.protocol.benchmark in named]
+    return paper_tables(gather_cohorts(runs), load_quotes(), choice) if runs else []
 
 
 def study_sweeps(study: Study, records: Records) -> dict[str, Sweep]:
@@ -116,7 +130,7 @@ def write_curves(sweeps: Mapping[str, Sweep], reports: Path) -> None:
     for name, sweep in sweeps.items():
         from udvla_bench.reporting.plots.sweeps import sweep_plot
 
-        if all(setting.complete for setting in sweep.settings):
+        if sweep.complete:
             sweep_plot(sweep).write(reports, name)
 
 
@@ -124,10 +138,10 @@ def _prefix(study: Study, suite: StudySuite) -> str:
     return f"{file_stem(suite.title)}-" if len(study.suites) > 1 else ""
 
 
-def write_tables(tables: Mapping[str, list[Table]], reports: Path) -> None:
+def write_reports(tables: Mapping[str, list[Table]], reports: Path) -> None:
     for name, group in tables.items():
-        write_text(reports / f"{name}.md", render_tables(group, "markdown"))
-        write_text(reports / f"{name}.tex", render_tables(group, "latex"))
+        write_tables(reports / f"{name}.md", group, "markdown")
+        write_tables(reports / f"{name}.tex", group, "latex")
 
 
 def _row(policy: StudyPolicy, records: Records, reasons: Mapping[Path, str]) -> Measured | str:

@@ -9,6 +9,7 @@ class ExpertPolicy(Policy[Options]):
     needs = Needs(cameras=(), expert=True)
     max_batch = 1024
     own_process = False
+    is_reference = True
 
     def act(self, observations: Sequence[Observation]) -> list[Chunk | Exception]:
         return [

@@ -17,6 +17,7 @@ class RandomPolicy(Policy[RandomOptions]):
     needs = Needs(cameras=())
     max_batch = 1024
     own_process = False
+    is_reference = True
 
     def act(self, observations: Sequence[Observation]) -> list[Chunk]:
         space = self.setup.protocol.action

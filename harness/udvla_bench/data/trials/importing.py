@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -166,8 +166,11 @@ def _write_runs(
     if len(by_policy) > MAX_POLICIES:
         raise UsageError(f"{file.path} names over {MAX_POLICIES} policies. Check its policy column.")
     runs: dict[Path, tuple[RunHeader, list[EpisodeRecord]]] = {}
+    recorded = {policy: _records(file.path, trials, find_task) for policy, trials in by_policy.items()}
+    if suite.protocol.version == OWN_VERSION:
+        suite = _sized(suite, recorded.values())
     for policy, trials in by_policy.items():
-        records = _records(file.path, trials, find_task)
+        records = recorded[policy]
         folder = out / file_stem(policy) if len(by_policy) > 1 else out
         # A file's name says too little to join its trials with those of another file of that name.
         origin = None if label or trials[0].policy else fingerprint(str(file.path.resolve()))
@@ -182,6 +185,15 @@ def _write_runs(
             for record in records:
                 writer.append(record)
     return list(runs)
+
+
+def _sized(suite: SuiteRecord, runs: Iterable[list[EpisodeRecord]]) -> SuiteRecord:
+    """Each task of a user's own experiment has as many episodes as the policy with the most trials of it."""
+    sizes = Counter[str]()
+    for records in runs:
+        sizes |= Counter(record.task for record in records if record.repeat == 0)
+    tasks = tuple(task.model_copy(update={"episodes": sizes[task.name]}) for task in suite.tasks)
+    return suite.model_copy(update={"tasks": tasks})
 
 
 def _records(path: Path, trials: list[Trial], find_task: TaskFinder) -> list[EpisodeRecord]:
@@ -228,12 +240,7 @@ def _header(path: Path, suite: SuiteRecord, policy: PolicyRecord, records: list[
     for record in records:
         if record.repeat == 0:
             episodes[record.task].append(record.episode)
-    if suite.protocol.version == OWN_VERSION:
-        sized = (
-            task.model_copy(update={"episodes": len(episodes.get(task.name, [0]))}) for task in suite.tasks
-        )
-        suite = suite.model_copy(update={"tasks": tuple(sized)})
-    elif over := [task for task in suite.tasks if len(episodes.get(task.name, ())) > task.episodes]:
+    if over := [task for task in suite.tasks if len(episodes.get(task.name, ())) > task.episodes]:
         raise UsageError(
             f"{path} has more trials of {over[0].name} than its {over[0].episodes} episodes. "
             "Add a 'repeat' column."

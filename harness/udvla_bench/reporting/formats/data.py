@@ -4,11 +4,12 @@ import csv
 import io
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
+from udvla_bench.analysis.scale import round_half_away
 from udvla_bench.core.errors import one_line
-from udvla_bench.reporting.table import Cell, Figure, Link, Table
+from udvla_bench.reporting.table import Cell, Column, Figure, Link, Table
 
 JSON_VERSION = 1
 CSV_COLUMNS = ("table", "section", "row", "column", "value", "low", "high", "text", "marks")
@@ -27,7 +28,7 @@ def to_json(tables: Sequence[Table]) -> str:
                 }
                 for row in table.rows
             ],
-            "notes": table.notes,
+            "notes": table.all_notes,
         }
         for table in tables
     ]
@@ -60,10 +61,36 @@ def to_csv(tables: Sequence[Table]) -> str:
     return output.getvalue()
 
 
+def csv_lines(table: Table) -> list[str]:
+    """The table as it is seen: a header, and a line for each row. An interval takes two further columns."""
+
+    def fields(column: Column, cell: Cell) -> list[object]:
+        if not isinstance(cell, Figure):
+            text = None if cell is None else _inert(column.texts(cell)[0])
+            return [text, None, None] if column.intervals else [text]
+        numbers = (cell.value, cell.low, cell.high) if column.intervals else (cell.value,)
+        return [None if number is None else round_half_away(number, column.digits or 0) for number in numbers]
+
+    names = [
+        _inert(column.name + end)
+        for column in table.columns
+        for end in ("", " low", " high")[: 1 + 2 * column.intervals]
+    ]
+    rows: list[list[Any]] = [[*names, "Marks"]]
+    rows += [
+        [*chain(*map(fields, table.columns, row.cells)), _inert("; ".join(row.marks))] for row in table.rows
+    ]
+    lines = []
+    for values in rows:
+        csv.writer(output := io.StringIO(), lineterminator="").writerow(values)
+        lines.append(output.getvalue())
+    return lines
+
+
 def _plain(cell: Cell) -> Any:
     if isinstance(cell, Figure):
         return {"value": _rounded(cell.value), "low": _rounded(cell.low), "high": _rounded(cell.high)}
-    return asdict(cell) if isinstance(cell, Link) else cell
+    return {"text": cell.text, "url": cell.url, "detail": cell.detail} if isinstance(cell, Link) else cell
 
 
 def _rounded(value: float | None) -> Any:

@@ -5,6 +5,7 @@ from urllib.parse import quote
 from udvla_bench.core.errors import one_line
 from udvla_bench.reporting.table import Cell, Column, Figure, Link, Table
 
+HEAD_LINES = 4
 # Only what could be markup where it stands, as the text is read raw too: task names are full of underscores.
 _MARKUP = re.compile(
     r"""[\\`*|~$\#] | <(?!\s) | &(?=[\w\#]) | (?<=\])[(\[:] | (?<![^\W_])_ | _(?![^\W_])""", re.VERBOSE
@@ -14,7 +15,7 @@ _BLOCK_START = re.compile(r"^(\d*[.)](?=\s|$)|[>+=-])")
 
 
 def to_markdown(tables: Sequence[Table]) -> str:
-    return "\n".join(map(_table, tables))
+    return "\n".join("\n".join(markdown_lines(table)) for table in tables)
 
 
 def escape(text: str) -> str:
@@ -25,7 +26,8 @@ def _escape_last(match: re.Match[str]) -> str:
     return f"{match[0][:-1]}\\{match[0][-1]}"
 
 
-def _table(table: Table) -> str:
+def markdown_lines(table: Table) -> list[str]:
+    """`HEAD_LINES` lines, one for each row, and then the notes."""
     grid = [[escape(column.name) + _mark(table.letters(column.marks)) for column in table.columns]]
     grid += [
         [
@@ -46,8 +48,8 @@ def _table(table: Table) -> str:
         )
         lines.append(f"| {' | '.join(padded)} |")
     notes = [f"- ({letter}) {escape(mark)}" for mark, letter in table.footnotes.items()]
-    notes += [f"- {_BLOCK_START.sub(_escape_last, escape(note).lstrip())}" for note in table.notes]
-    return "\n".join([*lines, *([""] if notes else []), *notes, ""])
+    notes += [f"- {_BLOCK_START.sub(_escape_last, escape(note).lstrip())}" for note in table.all_notes]
+    return [*lines, *([""] if notes else []), *notes, ""]
 
 
 def _cell(column: Column, cell: Cell) -> str:

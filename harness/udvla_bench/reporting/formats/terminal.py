@@ -34,11 +34,11 @@ def print_to_terminal(tables: Sequence[Table], console: Console) -> None:
         console.print(Text("\n" + one_line(table.title), "bold"))
         for part in _parts(table, console.width):
             console.print("", _grid(table, part, console.width))
-        if table.footnotes or table.notes:
+        if table.footnotes or table.all_notes:
             console.print()
         for mark, letter in table.footnotes.items():
             console.print(Text(f"({letter}) {one_line(mark)}", "yellow"))
-        for note in table.notes:
+        for note in table.all_notes:
             console.print(Text(one_line(note), "dim"))
 
 

@@ -6,14 +6,18 @@ from dataclasses import dataclass, replace
 from udvla_bench.analysis.intervals import Interval
 from udvla_bench.analysis.ranking import rank_ranges
 from udvla_bench.analysis.run_sets import Cohort, RunSet, rivals_among
+from udvla_bench.analysis.seeds import Seeds, pool_seeds
 from udvla_bench.core.benchmark import benchmark_named, installed_benchmarks
+from udvla_bench.core.entry_points import installed, load_entry_point
 from udvla_bench.core.hashing import fingerprint
+from udvla_bench.records.verification import is_verified
 from udvla_bench.reporting.published.quotes import Quote
-from udvla_bench.reporting.table import Cell, Column, Figure, Link, Row, Table, only_if, with_best
-from udvla_bench.reporting.tables.scores import ScoreColumns, count_cell
+from udvla_bench.reporting.table import Cell, Column, Counted, Figure, Link, Row, Table, only_if, with_best
+from udvla_bench.reporting.tables.scores import INTERVAL_NOTE, ScoreColumns, average_notes, count_cell
 
-RANK_NOTE = "A rank such as 2–5 is a tie: noise leaves each of those places open. Brackets are 95% intervals."
+RANK_NOTE = "A rank such as 2–5 is a tie: noise leaves each of those places open."
 UNRANKED_NOTE = "Rows without a rank have caveats, are incomplete, or lack a suite or an episode count."
+REFERENCE_NOTE = "The last rows are references: a scripted expert is a ceiling, and random actions a floor."
 QUOTED_NOTE = (
     "Quoted rows were not run here, and most sources leave parts of their protocol unstated. "
     "Their intervals are computed from the counts that they state."
@@ -24,9 +28,15 @@ QUOTED_NOTE = (
 class Board:
     title: str
     shape: ScoreColumns
-    run_sets: tuple[RunSet, ...]
+    pools: tuple[Seeds, ...]
     quotes: tuple[Quote, ...]
     notes: tuple[str, ...] = ()
+    references: tuple[Seeds, ...] = ()
+    """Floors and experts, which have no training split."""
+
+    @property
+    def run_sets(self) -> list[RunSet]:
+        return [member for pool in self.pools for member in pool.members]
 
 
 @dataclass(frozen=True)
@@ -38,16 +48,21 @@ class _Standing:
 
 
 def make_boards(cohorts: Sequence[Cohort], quotes: Sequence[Quote]) -> list[Board]:
-    """Benchmarks that have runs come first. Quotes that no run stands beside get boards of their own."""
+    """In the order of the installed benchmarks. Quotes that no run stands beside get boards of their own."""
     boards = []
     for cohort in cohorts:
         fitting = [quote for quote in quotes if quote.fits(cohort.fields) and not cohort.fields["table"]]
         needs_split = benchmark_named(cohort.protocol.benchmark).needs_split
-        for split in dict.fromkeys(run_set.split for run_set in cohort.run_sets):
-            run_sets = tuple(run_set for run_set in cohort.run_sets if run_set.split == split)
+        references = tuple(pool_seeds([run_set for run_set in cohort.run_sets if _is_reference(run_set)]))
+        policies = [run_set for run_set in cohort.run_sets if not _is_reference(run_set)]
+        splits = dict.fromkeys(
+            [each.split for each in policies] or [quote.split for quote in fitting] or [None]
+        )
+        for split in splits:
+            pools = tuple(pool_seeds([run_set for run_set in policies if run_set.split == split]))
             beside = [quote for quote in fitting if quote.trained_like(split)]
-            title = _title(cohort.title, split, always=needs_split or len(run_sets) < len(cohort.run_sets))
-            boards.append(_board(title, run_sets, beside, cohort.notes))
+            title = _title(cohort.title, split, always=needs_split or len(splits) > 1)
+            boards.append(_board(title, pools, beside, cohort.notes, references))
     placed = {id(quote) for board in boards for quote in board.quotes}
     alone: dict[str, list[Quote]] = {}
     for quote in quotes:
@@ -62,33 +77,61 @@ def make_boards(cohorts: Sequence[Cohort], quotes: Sequence[Quote]) -> list[Boar
             board = replace(board, title=f"{board.title}, as published", notes=(f"Protocol: {terms}.",))
         boards.append(board)
     order = {benchmark: place for place, benchmark in enumerate(installed_benchmarks())}
-    run = {board.shape.benchmark for board in boards if board.run_sets}
-    return sorted(
-        boards, key=lambda b: (b.shape.benchmark not in run, order.get(b.shape.benchmark, len(order)))
-    )
+    return sorted(boards, key=lambda board: (order.get(board.shape.benchmark, len(order)), not board.quotes))
 
 
-def board_table(board: Board, page_of: Callable[[RunSet], str] | None = None) -> Table:
+def board_table(board: Board, page_of: Callable[[Seeds], str] | None = None) -> Table:
     """`page_of` gives the address that a measured row's name links to."""
     shape = board.shape
-    rivals = rivals_among(board.run_sets, beside_published=bool(board.quotes))
+    rivals = rivals_among([pool.first for pool in board.pools], beside_published=bool(board.quotes))
     standings = [
-        _measured(run_set, shape, rival, page_of)
-        for run_set, rival in zip(board.run_sets, rivals, strict=True)
-    ] + [_quoted(quote, shape) for quote in board.quotes]
+        _measured(pool, shape, rival, page_of) for pool, rival in zip(board.pools, rivals, strict=True)
+    ]
+    standings += [_quoted(quote, shape) for quote in board.quotes]
     ranked = sorted(((s.score, s.row) for s in standings if s.score), key=lambda pair: -pair[0].mean)
     ranks = [str(a) if a == b else f"{a}–{b}" for a, b in rank_ranges([score for score, _ in ranked])]
-    rows = [replace(row, cells=(rank, *row.cells)) for rank, (_, row) in zip(ranks, ranked, strict=True)]
+    shown_ranks = ranks if len(ranks) > 1 else [None] * len(ranks)  # A lone row has beaten nothing.
+    rows = [
+        replace(row, cells=(rank, *row.cells)) for rank, (_, row) in zip(shown_ranks, ranked, strict=True)
+    ]
     unranked = [standing.row for standing in standings if not standing.score]
-    rows += [replace(row, cells=(None, *row.cells), section="unranked") for row in unranked]
-    columns = (Column("Rank"), Column("Policy"), shape.headline, *shape.parts, shape.count)
-    columns += (Column("Evidence"), Column("Source")) if board.quotes else ()
+    references = [_measured(pool, shape, False, page_of).row for pool in board.references]
+    for section, others in (("unranked", unranked), ("reference", references)):
+        rows += [
+            replace(row, cells=(None, *row.cells), section=section) for row in sorted(others, key=_from_best)
+        ]
+    columns = (
+        Column("Rank"),
+        Column("Policy"),
+        shape.headline,
+        *shape.parts,
+        shape.count,
+        Column("Evidence"),
+    )
+    columns += (Column("Source"),) if board.quotes else ()
     rows = [replace(row, cells=row.cells[: len(columns)]) for row in rows]
     rows = with_best(columns, rows, [not row.section for row in rows])
-    notes = [RANK_NOTE, *only_if(unranked, UNRANKED_NOTE), *only_if(board.quotes, QUOTED_NOTE)]
+    notes = [*only_if(len(ranks) > 1, RANK_NOTE), INTERVAL_NOTE, *only_if(unranked, UNRANKED_NOTE)]
+    notes += only_if(references, REFERENCE_NOTE) + only_if(board.quotes, QUOTED_NOTE)
     if sizes := {q.full_size for q in board.quotes if q.full_size and not q.result.episodes}:
         notes.append(f"Where no count is stated, ties are judged as if it were the full {min(sizes)}.")
-    return Table(board.title, columns, tuple(rows), (*notes, *board.notes), name_column=1)
+    cautions = (*average_notes(shape, board.run_sets), *board.notes)
+    return Table(board.title, columns, tuple(rows), tuple(notes), name_column=1, cautions=cautions)
+
+
+def _from_best(row: Row) -> tuple[int, float]:
+    """Rows without a headline go by their parts, and incomplete ones come last, by their lower bound."""
+    headline, *rest = row.cells[1:]
+    if isinstance(headline, Figure):
+        return (0, -headline.value) if headline.value is not None else (2, -(headline.low or 0))
+    return 1, -next((cell.value for cell in rest if isinstance(cell, Figure) and cell.value is not None), 0)
+
+
+def _is_reference(run_set: RunSet) -> bool:
+    header = run_set.runs[0].header
+    if header.hardware is None or header.policy.name not in installed("policy"):
+        return False
+    return bool(getattr(load_entry_point("policy", header.policy.name), "is_reference", False))
 
 
 def _title(benchmark: str, split: str | None, *, always: bool) -> str:
@@ -96,7 +139,14 @@ def _title(benchmark: str, split: str | None, *, always: bool) -> str:
     return f"{benchmark}, {split or 'split not stated'}" if named else benchmark
 
 
-def _board(title: str, run_sets: tuple[RunSet, ...], quotes: list[Quote], notes: tuple[str, ...]) -> Board:
+def _board(
+    title: str,
+    pools: tuple[Seeds, ...],
+    quotes: list[Quote],
+    notes: tuple[str, ...],
+    references: tuple[Seeds, ...] = (),
+) -> Board:
+    run_sets = [pool.first for pool in (*pools, *references)]
     fields = run_sets[0].fields if run_sets else quotes[0].protocol
     benchmark, chain_length = benchmark_named(fields["benchmark"]), fields["chain_length"]
     groups = [group for run_set in run_sets for group in run_set.groups]
@@ -106,40 +156,38 @@ def _board(title: str, run_sets: tuple[RunSet, ...], quotes: list[Quote], notes:
             *(g for q in quotes if isinstance(q.result.parts, dict) for g in q.result.parts),
         ]
     shape = ScoreColumns(fields["benchmark"], chain_length, benchmark.ordered(groups))
-    return Board(title, shape, run_sets, tuple(quotes), notes)
+    return Board(title, shape, pools, tuple(quotes), notes, references)
 
 
 def _measured(
-    run_set: RunSet, shape: ScoreColumns, rival: bool, page_of: Callable[[RunSet], str] | None
+    pool: Seeds, shape: ScoreColumns, rival: bool, page_of: Callable[[Seeds], str] | None
 ) -> _Standing:
-    headline = shape.headline_of(run_set)
-    name = Link(run_set.label, page_of(run_set)) if page_of else run_set.label
-    cells = (name, headline, *shape.parts_of(run_set), count_cell(run_set), "run record", None)
+    headline = shape.headline_of(pool)
+    name = Link(pool.label, page_of(pool)) if page_of else pool.label
+    cells = (name, headline, *shape.parts_of(pool), count_cell(pool), _evidence(pool), None)
     score = Interval(headline.value, headline.low, headline.high) if headline and rival else None
-    return _Standing(Row(cells, run_set.marks), score)
+    return _Standing(Row(cells, pool.marks), score)
+
+
+def _evidence(pool: Seeds) -> str:
+    runs = [run for member in pool.members for run in member.runs]
+    if any(run.header.hardware is None for run in runs):
+        return "imported trials"
+    kind = f"{len(pool.members)} seeds" if len(pool.members) > 1 else "run record"
+    return f"{kind}, verified" if all(is_verified(run.folder) for run in runs) else kind
 
 
 def _quoted(quote: Quote, shape: ScoreColumns) -> _Standing:
-    result, source = quote.result, quote.source
+    result = quote.result
     episodes = result.episodes or quote.full_size
     low, high = (
         (float(end) * shape.scale.full for end in quote.interval(episodes)[1:]) if episodes else (None, None)
     )
     headline = Figure(result.score, low, high) if result.episodes else Figure(result.score)
-    given = result.parts
-    parts: list[Cell] = [None] * len(shape.parts)
-    if given and isinstance(given, list):
-        parts = [Figure(rate) for rate in given]
-    elif parts and given and isinstance(given, dict):
-        parts = [Figure(given[group]) if group in given else None for group in shape.groups]
     count: Cell = Figure(result.episodes) if result.episodes else None
-    if result.episodes and (result.repeats or 1) > 1:
-        count = f"{result.episodes} × {result.repeats}"
-    where = ", ".join(str(part) for part in (result.cites, result.location) if part)
-    link = Link(source.title, str(source.url), where) if source.url else source.title
+    if result.episodes and result.repeats and result.repeats > 1:
+        count = Counted(f"{result.episodes} × {result.repeats}", result.episodes * result.repeats)
     evidence = "quoted, second-hand" if result.second_hand else "quoted"
-    marks = [result.note] if result.note else []
-    if quote.mismatch is not None:
-        marks.insert(0, f"Does not add up: its parts give {shape.headline.number(quote.mismatch)}.")
-    row = Row((result.model, headline, *parts, count, evidence, link), tuple(marks), quoted=True)
+    cells = (result.model, headline, *quote.parts_in(shape), count, evidence, quote.link())
+    row = Row(cells, tuple(quote.remarks(shape)), quoted=True)
     return _Standing(row, Interval(result.score, low, high) if episodes else None)

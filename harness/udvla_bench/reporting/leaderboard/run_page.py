@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import Any
 
 from udvla_bench.analysis.protocols import flatten
 from udvla_bench.analysis.run import Run
-from udvla_bench.analysis.run_sets import RunSet
+from udvla_bench.analysis.seeds import Seeds
 from udvla_bench.records.schema import EpisodeRecord
 from udvla_bench.reporting.table import Column, Figure, Row, Table, only_if
 from udvla_bench.reporting.tables.speed import hardware_name
 
+MAX_CAUSES = 8
 MAX_FAILURES = 500
 MAX_ERROR_LENGTH = 300
 
@@ -32,48 +34,78 @@ class Clip:
 Attempts = list[tuple[Run, EpisodeRecord]]
 
 
-def attempts_of(run_set: RunSet) -> Attempts:
+def attempts_of(pool: Seeds) -> Attempts:
     """Errors first, then by score."""
-    attempts = [(run, record) for run in run_set.runs for record in replace(run).records]
+    attempts = [
+        (run, record) for member in pool.members for run in member.runs for record in replace(run).records
+    ]
     return sorted(attempts, key=lambda pair: pair[1].score or 0 if pair[1].status == "scored" else -1)
 
 
-def failure_tables(run_set: RunSet, attempts: Attempts) -> list[Table]:
-    chain_length = run_set.protocol.chain_length
-    failed = [record for _, record in attempts if record.status == "error" or record.score != chain_length]
-    columns = (Column("Episode"), Column("Outcome"), Column("Steps", 0))
-    rows = [
-        Row((_title(run_set, r), _outcome(r, chain_length), Figure(r.steps))) for r in failed[:MAX_FAILURES]
-    ]
-    notes = tuple(
-        only_if(
-            len(failed) > len(rows), f"The first {len(rows)} are listed. The run's episodes.jsonl has all."
-        )
+def cause_tables(pool: Seeds, attempts: Attempts) -> list[Table]:
+    """The commonest ways in which episodes ended badly."""
+    failed = _failed(pool, attempts)
+    causes = Counter(_cause(record, pool) for _, record in failed)
+    columns = (
+        Column("What failed"),
+        Column("Why"),
+        Column("Times", 0),
+        Column("Of all failures (%)", 0, scale=100),
     )
-    return [Table(f"Failed episodes and errors ({len(failed)})", columns, tuple(rows), notes)] if rows else []
+    rows = [
+        Row((*cause, Figure(n), Figure(100 * n / len(failed)))) for cause, n in causes.most_common(MAX_CAUSES)
+    ]
+    title = f"What failed: {len(failed)} of {len(attempts)} {pool.first.scale.unit}"
+    notes = only_if(len(causes) > len(rows), f"These are the commonest {len(rows)} of {len(causes)}.")
+    return [Table(title, columns, tuple(rows), tuple(notes))] if rows else []
 
 
-def copy_clips(run_set: RunSet, attempts: Attempts, folder: Path) -> list[Clip]:
+def failure_tables(pool: Seeds, attempts: Attempts) -> list[Table]:
+    failed = _failed(pool, attempts)
+    has_steps = any(record.steps for _, record in attempts)
+    columns = (Column("Episode"), Column("Outcome"), *only_if(has_steps, Column("Steps", 0)))
+    rows = [
+        Row((_title(pool, run, record), _outcome(record, pool), *only_if(has_steps, Figure(record.steps))))
+        for run, record in failed[:MAX_FAILURES]
+    ]
+    notes = only_if(
+        len(failed) > len(rows), f"The first {len(rows)} are listed. The run's episodes.jsonl has all."
+    )
+    return (
+        [Table(f"Failed episodes and errors ({len(failed)})", columns, tuple(rows), tuple(notes))]
+        if rows
+        else []
+    )
+
+
+def copy_clips(pool: Seeds, attempts: Attempts, folder: Path) -> list[Clip]:
     """Copy the episodes' videos and predicted frames into `folder`, so that the site stands alone."""
-    clips, chain_length = [], run_set.protocol.chain_length
+    clips = []
     for number, (run, record) in enumerate(attempts):
         video = _copy(run, record.video, folder / f"{number}.mp4")
         predictions = _copy(run, record.predictions, folder / f"{number}.png")
         if video or predictions:
-            outcome = _outcome(record, chain_length)
+            succeeded = record.score == pool.first.scale.chain_length
             clips.append(
-                Clip(_title(run_set, record), outcome, record.score == chain_length, video, predictions)
+                Clip(_title(pool, run, record), _outcome(record, pool), succeeded, video, predictions)
             )
     return clips
 
 
-def details_of(run_set: RunSet) -> dict[str, list[tuple[str, str]]]:
-    """By heading, the names and values that say how it was run."""
-    headers = [run.header for run in run_set.runs]
+def details_of(pool: Seeds) -> dict[str, list[tuple[str, str]]]:
+    """By heading, the names and values that say how it was run.
+
+    Imported trials have only what they stated.
+    """
+    headers = [run.header for member in pool.members for run in member.runs]
+    protocol = {name: value for name, value in pool.first.fields.items() if name not in ("state", "table")}
+    if not pool.first.protocol.control_hz:
+        protocol = {name: protocol[name] for name in ("benchmark", "chain_length")}
     sections: dict[str, list[dict[str, Any]]] = {
-        "Protocol": [{name: value for name, value in run_set.fields.items() if name != "state"}],
+        "Protocol": [protocol],
         "Policy": [
-            header.policy.model_dump(exclude={"caveats", "origin"}) | {"seed": header.seed}
+            header.policy.model_dump(exclude={"caveats", "origin"}, exclude_defaults=True)
+            | ({"seed": header.seed} if header.hardware else {})
             for header in headers
         ],
         "Machine": [
@@ -81,9 +113,10 @@ def details_of(run_set: RunSet) -> dict[str, list[tuple[str, str]]]:
             | header.suite.model_dump(include={"renderer", "versions"})
             | {"date": f"{header.created:%Y-%m-%d}", "hardware": hardware_name(header.hardware)}
             for header in headers
+            if header.hardware
         ],
     }
-    return {heading: list(_merged(parts)) for heading, parts in sections.items()}
+    return {heading: list(_merged(parts)) for heading, parts in sections.items() if parts}
 
 
 def _merged(parts: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
@@ -112,15 +145,36 @@ def _copy(run: Run, recorded: str | None, target: Path) -> str | None:
     return target.name
 
 
-def _title(run_set: RunSet, record: EpisodeRecord) -> str:
-    return f"{record.task} {record.episode}" + (f", repeat {record.repeat}" if run_set.repeats != [1] else "")
+def _failed(pool: Seeds, attempts: Attempts) -> Attempts:
+    return [pair for pair in attempts if pair[1].score != pool.first.scale.chain_length]
 
 
-def _outcome(record: EpisodeRecord, chain_length: int) -> str:
+def _title(pool: Seeds, run: Run, record: EpisodeRecord) -> str:
+    repeat = only_if(pool.first.repeats != [1], f"repeat {record.repeat}")
+    seed = only_if(len(pool.members) > 1, f"seed {run.header.seed}")
+    return ", ".join([f"{record.task} {record.episode}", *repeat, *seed])
+
+
+def _cause(record: EpisodeRecord, pool: Seeds) -> tuple[str, str]:
+    """The task or subtask, and what is known of the reason."""
+    if record.score is None:
+        return record.task, _outcome(record, pool)
+    what = record.subtasks[-1] if record.subtasks else record.task
+    if "grasp" in record.metrics and not record.metrics["grasp"]:
+        return what, "never grasped the object"
+    if record.metrics.get("any_success"):
+        return what, "was done, but no longer at the last step"
+    if record.far_steps:
+        return what, "ran out of steps, with actions far outside the range"
+    return what, "ran out of steps" if record.chunks else "not recorded"
+
+
+def _outcome(record: EpisodeRecord, pool: Seeds) -> str:
+    scale = pool.first.scale
     if record.status == "error" or record.score is None:
         lines = (record.error or "").strip().splitlines() or ["no reason recorded"]
         return f"error: {lines[-1][:MAX_ERROR_LENGTH]}"
-    if chain_length == 1:
+    if not scale.chained:
         return "succeeded" if record.score else "failed"
     failed = "".join(f", failed at {name}" for name in record.subtasks[record.score : record.score + 1])
-    return f"{record.score} of {chain_length} done{failed}"
+    return f"{record.score} of {scale.chain_length} done{failed}"

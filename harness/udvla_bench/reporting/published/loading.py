@@ -16,6 +16,7 @@ from udvla_bench.core.options import describe_problems
 from udvla_bench.reporting.published.quotes import Quote
 from udvla_bench.reporting.published.schema import (
     FORMAT_VERSION,
+    Paper,
     PublishedFile,
     QuotedBenchmark,
     Result,
@@ -52,13 +53,17 @@ class _Known:
     """What the files read so far have declared."""
 
     sources: dict[str, Source] = field(default_factory=dict)
+    papers: dict[str, Paper] = field(default_factory=dict)
     benchmarks: dict[str, QuotedBenchmark] = field(default_factory=dict)
+    splits: dict[str, str] = field(default_factory=dict)
+    """The first spelling of each, by its lower case."""
 
     def quotes(self, path: Path) -> list[Quote]:
         file = read_published(path)
         if not file.results:
             raise UsageError(f"{path} has no [[results]]. docs/tables.md gives the format.")
         self.sources |= file.sources
+        self.papers |= file.papers
         self.benchmarks |= file.benchmarks
         quotes = []
         for number, result in enumerate(file.results, start=1):
@@ -84,10 +89,18 @@ class _Known:
             result,
             self.sources[result.source],
             protocol,
-            split_name(result.split),
+            self._split(result, benchmark),
             benchmark.episodes,
             benchmark.usual_splits,
+            self.papers,
         )
+
+    def _split(self, result: Result, benchmark: QuotedBenchmark) -> str | None:
+        """None for the benchmark's usual data, which most results leave unnamed."""
+        name = split_name(result.split)
+        if not name or name.casefold() in map(str.casefold, benchmark.usual_splits):
+            return None
+        return self.splits.setdefault(name.casefold(), name)
 
 
 def _check_figures(result: Result, chain_length: int) -> None:
@@ -97,6 +110,11 @@ def _check_figures(result: Result, chain_length: int) -> None:
             raise UsageError(f"score is the average chain length, from 0 to {chain_length}.")
         if parts and (isinstance(parts, dict) or len(parts) != chain_length or parts != sorted(parts)[::-1]):
             raise UsageError(f"parts must list {chain_length} percentages, none above the one before it.")
+    elif 0 < result.score < 1 and not result.in_percent:
+        raise UsageError(
+            f"score is in percent, and {result.score} looks like a share. Write {100 * result.score:g}, "
+            "or add in_percent = true."
+        )
     elif isinstance(parts, list):
         if parts:
             raise UsageError("parts must name each task group, as in { some_group = 91.2 }.")

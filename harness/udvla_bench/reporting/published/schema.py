@@ -22,8 +22,16 @@ class Source(_Typed):
 
     title: Name
     url: HttpUrl | None = None
+    paper: HttpUrl | None = None
+    """What is linked and cited in its place, unless a result cites another."""
     revision: str | None = None
     note: str | None = None
+
+
+class Paper(_Typed):
+    title: Name
+    author: str | None = None
+    """The first."""
 
 
 class _UnderProtocol(_Typed):
@@ -50,6 +58,8 @@ class Result(_UnderProtocol):
     benchmark: Name
     score: Percent
     """The average chain length on a chain benchmark, and otherwise the success rate."""
+    in_percent: bool = False
+    """Confirms that a success rate under 1 is no share."""
     parts: list[Percent] | dict[str, Percent] = []
     """The rates of 1, 2, ... tasks in a row, or the rate of each task group."""
     split: str | None = None
@@ -68,5 +78,7 @@ class Result(_UnderProtocol):
 class PublishedFile(_Typed):
     format_version: int = FORMAT_VERSION
     sources: dict[str, Source] = {}
+    papers: dict[str, Paper] = {}
+    """By arXiv id, for the bibliography."""
     benchmarks: dict[str, QuotedBenchmark] = {}
     results: list[Result] = []

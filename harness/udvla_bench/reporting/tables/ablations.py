@@ -63,7 +63,6 @@ def ablation_table(name: str, declared: Ablation, filled: Mapping[str, Measured 
         marks = _marks(filled.get(row), settings.get(row))
         if mixed_splits and row in settings:
             marks.append(f"training split: {settings[row].split}")
-        marks += [figures.note] if figures.note else []
         rows.append(Row((figures.title or _capitalised(row), *cells), tuple(dict.fromkeys(marks))))
     quoted_shape = _shape({}, declared.benchmark) if declared.benchmark else shape
     columns = _columns(shape, quoted_shape if quotes else None, declared.speed)
@@ -72,12 +71,14 @@ def ablation_table(name: str, declared: Ablation, filled: Mapping[str, Measured 
     notes = setting_notes(shape, list(settings.values()), reference) + only_if(
         declared.speed, *_speed_notes(measured)
     )
+    notes += [f"{row.title or _capitalised(key)}: {row.note}" for key, row in quoted.items() if row.note]
+    cautions = []
     if declared.source:
         is_elsewhere = quoted_shape.benchmark != shape.benchmark
-        notes.append(declared.source + (" That is another benchmark and scale." if is_elsewhere else ""))
+        cautions.append(declared.source + (" That is another benchmark and scale." if is_elsewhere else ""))
     title = f"{declared.title or _capitalised(name.replace('_', ' '))} ablation"
     title += f" on {benchmark_named(shape.benchmark).title}" if settings else ""
-    return Table(title, columns, tuple(rows), tuple(notes))
+    return Table(title, columns, tuple(rows), tuple(notes), cautions=tuple(cautions))
 
 
 def _capitalised(text: str) -> str:

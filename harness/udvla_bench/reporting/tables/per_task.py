@@ -9,7 +9,7 @@ from udvla_bench.analysis.results import Estimate
 from udvla_bench.analysis.run_sets import Cohort, RunSet
 from udvla_bench.analysis.seeds import Seeds
 from udvla_bench.core.benchmark import benchmark_named
-from udvla_bench.reporting.table import Cell, Column, Figure, Row, Table, only_if
+from udvla_bench.reporting.table import Cell, Column, Counted, Figure, Row, Table, only_if
 
 ROWS_PER_TABLE = 4
 
@@ -26,7 +26,7 @@ def task_figures(run_set: RunSet) -> dict[TaskKey, tuple[Figure | None, str]]:
     figures: dict[TaskKey, tuple[Figure | None, str]] = {}
     if not run_set.scale.chained:
         for task in run_set.tasks:
-            count = f"{(task.scores == 1).sum()}/{(task.scores >= 0).sum()}"
+            count = _solved(int((task.scores == 1).sum()), int((task.scores >= 0).sum()))
             figures[task.task.group, task.task.name] = Figure.of(run_set.score([task]), 100), count
         return figures
     attempts = sum((results.subtask_attempts for results in run_set.results), Counter[str]())
@@ -35,8 +35,12 @@ def task_figures(run_set: RunSet) -> dict[TaskKey, tuple[Figure | None, str]]:
         # Repeats of a chain are not independent, so they do not narrow the interval.
         rate = wilson_interval(successes[name] / tried, tried / run_set.repeats[-1])
         figure = Figure.of(Estimate(*map(float, rate)), 100) if run_set.complete else None
-        figures["", name] = figure, f"{successes[name]}/{tried}"
+        figures["", name] = figure, _solved(successes[name], tried)
     return figures
+
+
+def _solved(successes: int, attempts: int) -> Counted:
+    return Counted(f"{successes}/{attempts}", successes / (attempts or 1))
 
 
 def pooled_task_rates(pool: Seeds) -> dict[str, Estimate]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from udvla_bench.analysis.results import estimate, position_rates
 from udvla_bench.analysis.run_sets import Cohort, RunSet, rivals_among
 from udvla_bench.analysis.scale import Scale
+from udvla_bench.analysis.seeds import Seeds
 from udvla_bench.core.benchmark import benchmark_named
-from udvla_bench.reporting.table import Cell, Column, Figure, Row, Table, only_if, with_best
+from udvla_bench.reporting.table import Cell, Column, Counted, Figure, Row, Table, only_if, with_best
 
 INTERVAL_NOTE = "Brackets are 95% intervals."
 CHAIN_NOTE = "Column n is the percentage of chains with at least n tasks done in a row."
@@ -51,29 +51,41 @@ class ScoreColumns:
             ]
         return [Column(name, 1, contest=True) for name in headings] if len(self.groups) > 1 else []
 
-    def headline_of(self, run_set: RunSet) -> Figure | None:
+    def headline_of(self, pool: Seeds) -> Figure | None:
         """None for a row that lacks a group, as its mean would be that of another benchmark."""
         return (
-            Figure.of(run_set.score(), self.scale.full) if run_set.groups.keys() == set(self.groups) else None
+            Figure.of(pool.score(), self.scale.full) if pool.first.groups.keys() == set(self.groups) else None
         )
 
-    def parts_of(self, run_set: RunSet) -> list[Cell]:
+    def parts_of(self, pool: Seeds) -> list[Cell]:
         if self.scale.chained:
-            return [Figure.of(rate, 100) for rate in position_rates(run_set.tasks, self.chain_length)]
+            return [Figure.of(rate, 100) for rate in pool.position_rates()]
         cells: list[Cell] = []
         for group in self.groups if self.parts else ():
-            tasks = run_set.groups.get(group, [])
+            tasks = pool.first.groups.get(group, [])
             if self.grasps:
                 known = any(not np.isnan(task.grasps).all() for task in tasks)
-                cells.append(Figure.of(estimate(tasks, lambda task: task.grasps), 100) if known else None)
-            cells.append(Figure.of(run_set.score(tasks), 100) if tasks else None)
+                cells.append(
+                    Figure.of(pool.estimate(lambda task: task.grasps, group), 100) if known else None
+                )
+            cells.append(Figure.of(pool.score(group), 100) if tasks else None)
         return cells
 
 
-def count_cell(run_set: RunSet) -> Cell:
-    if run_set.repeats == [1]:
-        return Figure(run_set.episode_count)
-    return f"{run_set.episode_count} × {'/'.join(map(str, run_set.repeats))}"
+def count_cell(pool: Seeds) -> Cell:
+    episodes, repeats = pool.first.episode_count, [len(pool.members) * count for count in pool.first.repeats]
+    if repeats == [1]:
+        return Figure(episodes)
+    return Counted(f"{episodes} × {'/'.join(map(str, repeats))}", episodes * repeats[-1])
+
+
+def average_notes(shape: ScoreColumns, run_sets: Sequence[RunSet]) -> list[str]:
+    """Where a user's own groups make up the average, which no benchmark's page explains."""
+    is_own = (
+        not benchmark_named(shape.benchmark).headings and len(shape.groups) > 1 and not shape.scale.chained
+    )
+    names = ", ".join(shape.groups)
+    return only_if(is_own and run_sets, f"The average is over the settings ({names}), which count equally.")
 
 
 def score_table(cohort: Cohort) -> Table:
@@ -94,12 +106,20 @@ def score_table(cohort: Cohort) -> Table:
         run_sets = [run_set for run_set in cohort.run_sets if run_set.split == split]
         names = [(run_set.label, *only_if(shows_split, split or "not stated")) for run_set in run_sets]
         section = [
-            Row((*name, count_cell(e), *shape.parts_of(e), shape.headline_of(e)), e.marks, split or "")
-            for name, e in zip(names, run_sets, strict=True)
+            Row(
+                (*name, count_cell(own), *shape.parts_of(own), shape.headline_of(own)), own.marks, split or ""
+            )
+            for name, own in zip(names, map(Seeds.of, run_sets), strict=True)
         ]
         rows += with_best(columns, section, rivals_among(run_sets))
     notes = [*only_if(shape.scale.chained, CHAIN_NOTE), INTERVAL_NOTE]
     if any(run_set.repeats != [1] for run_set in cohort.run_sets):
         notes.append("N × R is N episodes under R policy seeds each.")
     measure = "long-horizon chains" if shape.scale.chained else "success rate (%)"
-    return Table(f"{cohort.title}: {measure}", columns, tuple(rows), (*notes, *cohort.notes))
+    return Table(
+        f"{cohort.title}: {measure}",
+        columns,
+        tuple(rows),
+        tuple(notes),
+        cautions=(*average_notes(shape, cohort.run_sets), *cohort.notes),
+    )
