@@ -6,7 +6,7 @@ import sys
 
 import benchmarks
 
-NOT_BENCHMARKS = {"__main__", "reporting", "timing", "plain_decoding", "gpu_check"}
+NOT_BENCHMARKS = {"__main__", "reporting", "timing", "plain_decoding", "gpu_check", "lerobot_peer"}
 
 
 def main() -> None:

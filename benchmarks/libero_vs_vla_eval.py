@@ -1,9 +1,9 @@
 """LIBERO steps per CPU second, against `vla-eval run` on the same episodes: [SUITE...] (libero_object).
 
 Both sides run one worker on the same renderer, with a policy that costs nothing, sees both cameras and
-returns chunks of ten. CPU time is that of every process involved, from the policy's first call to its last.
-That span holds a reset and leaves out the start-up, which a real run spreads over 500 episodes and which
-is printed apart. Only our side saves its results. The frames that the two policies saw must be equal.
+returns chunks of ten or of one. CPU time is that of every process involved, from the policy's first call to
+its last. That span holds a reset and leaves out the start-up, which a real run spreads over 500 episodes and
+which is printed apart. Only our side saves its results. The frames that the two policies saw must be equal.
 """
 
 import hashlib
@@ -29,31 +29,32 @@ from udvla_envs.libero.upstream import environment, package_folder
 
 EPISODES = 2
 STEPS = 80
-CHUNK = 10
-TIMED_STEPS = EPISODES * STEPS - CHUNK
+TARGETS = {10: 8, 1: 2}
+"""By the length of a chunk."""
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LP_NUM_THREADS")
 
 
 class TimedPolicy:
     """Sweeps the arm down onto the table and about, and notes the CPU time and the frames of each call."""
 
-    def __init__(self) -> None:
+    def __init__(self, chunk: int) -> None:
+        self.chunk = chunk
         self.created = cpu_seconds()
         self.times: list[float] = []
         self.frames = hashlib.sha256()
 
     def act(self, images: Iterable[Image]) -> np.ndarray:
-        phase = len(self.times) % (STEPS // CHUNK)
+        phase = len(self.times) * self.chunk % STEPS // 10
         self.times.append(cpu_seconds())
         for image in images:
             self.frames.update(image.tobytes())
         action = [0.3 * np.cos(phase), 0.5 * np.sin(phase), -0.3, 0, 0, 0.1, 1 if phase > 3 else -1]
-        return np.tile(np.float32(action), (CHUNK, 1))
+        return np.tile(np.float32(action), (self.chunk, 1))
 
     @property
     def rate(self) -> float:
-        assert len(self.times) == EPISODES * STEPS // CHUNK, "an episode ended early"
-        return TIMED_STEPS / (self.times[-1] - self.times[0])
+        assert len(self.times) == EPISODES * STEPS // self.chunk, "an episode ended early"
+        return (EPISODES * STEPS - self.chunk) / (self.times[-1] - self.times[0])
 
     @property
     def start_up_s(self) -> float:
@@ -66,8 +67,8 @@ def cpu_seconds() -> float:
     return sum(sum(process.cpu_times()[:4]) for process in [me, *me.children(recursive=True)])
 
 
-def run_ours(suite: str, folder: Path) -> TimedPolicy:
-    policy = TimedPolicy()
+def run_ours(suite: str, chunk: int, folder: Path) -> TimedPolicy:
+    policy = TimedPolicy(chunk)
     evaluate(
         suite,
         lambda observation: policy.act(observation.images.values()),
@@ -81,9 +82,9 @@ def run_ours(suite: str, folder: Path) -> TimedPolicy:
     return policy
 
 
-def run_vla_eval(suite: str, backend: str, folder: Path) -> TimedPolicy:
+def run_vla_eval(suite: str, chunk: int, backend: str, folder: Path) -> TimedPolicy:
     variables = libero_home(folder)
-    policy = TimedPolicy()
+    policy = TimedPolicy(chunk)
     with vla_eval_server(policy) as port:
         benchmark = {
             "benchmark": "vla_eval.benchmarks.libero.benchmark:LIBEROBenchmark",
@@ -124,7 +125,7 @@ def vla_eval_server(policy: TimedPolicy) -> Iterator[int]:
             return {"actions": policy.act(obs["images"].values())}
 
     with start_blocking_portal() as portal:
-        serving, port = portal.start_task(serve_async, Server(chunk_size=CHUNK), "127.0.0.1", 0)
+        serving, port = portal.start_task(serve_async, Server(chunk_size=policy.chunk), "127.0.0.1", 0)
         try:
             yield port
         finally:
@@ -148,14 +149,21 @@ def libero_home(folder: Path) -> dict[str, str]:
     }
 
 
-def compare(suite: str, renderer: str) -> None:
+def compare(suite: str, chunk: int, renderer: str) -> None:
     with TemporaryDirectory() as folder, environment(**dict.fromkeys(THREAD_LIMITS, "1")):
-        ours = run_ours(suite, Path(folder))
-        peer = run_vla_eval(suite, renderer.partition(":")[0], Path(folder))
+        ours = run_ours(suite, chunk, Path(folder))
+        peer = run_vla_eval(suite, chunk, renderer.partition(":")[0], Path(folder))
     if ours.frames.digest() != peer.frames.digest():
         raise RuntimeError("The two sides saw different frames.")
-    title = f"{suite}, chunk {CHUNK}, two cameras, equal frames ({renderer})"
-    print_ratio(title, ours=ours.rate, peer=peer.rate, unit="steps per CPU s", peer_name="vla-eval", target=8)
+    title = f"{suite}, chunk {chunk}, two cameras, equal frames ({renderer})"
+    print_ratio(
+        title,
+        ours=ours.rate,
+        peer=peer.rate,
+        unit="steps per CPU s",
+        peer_name="vla-eval",
+        target=TARGETS[chunk],
+    )
     print_figure(f"{suite}, our start-up", ours.start_up_s, "CPU s")
     print_figure(f"{suite}, vla-eval's start-up", peer.start_up_s, "CPU s")
 
@@ -170,7 +178,8 @@ def main(*suites: str) -> None:
         print(f"LIBERO against vla-eval: skipped. {error}")
         return
     for suite in suites or ["libero_object"]:
-        compare(suite, renderer)
+        for chunk in TARGETS:
+            compare(suite, chunk, renderer)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ LIBERO = Benchmark(
     {"libero_spatial": "Spatial", "libero_object": "Object", "libero_goal": "Goal", "libero_10": "Long"},
     summary="Forty tabletop tasks that vary the layout, the object, the goal or the length. "
     "The score is the success rate.",
+    title_fields={"settings.pro_variant": "PRO {}", "settings.sentence": "{} sentence"},
     published=_PUBLISHED,
     dataset_reader="udvla_envs.libero.dataset:open_dataset",
 )

@@ -49,3 +49,4 @@ from .running.serving.transport import LoopThread as LoopThread
 from .running.serving.transport import authorization as authorization
 from .running.serving.transport import read_api_key as read_api_key
 from .running.serving.transport import socket_settings as socket_settings
+from .running.trajectories import replayed_trajectories as replayed_trajectories

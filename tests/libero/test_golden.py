@@ -14,7 +14,7 @@ from udvla_envs.libero.assets import checksums, find_assets
 from udvla_envs.libero.catalog import STEP_LIMITS, instruction_of
 from udvla_envs.libero.options import LiberoOptions
 from udvla_envs.libero.suite import Libero
-from udvla_envs.libero.task_files import definition_path, read_starts, starts_path
+from udvla_envs.libero.task_files import TaskFiles, read_starts
 
 pytestmark = pytest.mark.golden
 
@@ -154,7 +154,7 @@ def test_tasks_instructions_and_limits_are_upstreams(path):
 def test_starts_read_without_torch_are_upstreams(path):
     for group, expected in json.loads(path.read_text()).items():
         for task, case in zip(load_suite(group).tasks, expected["tasks"], strict=True):
-            starts = read_starts(starts_path(task))
+            starts = read_starts(TaskFiles().starts(task))
             assert list(starts.shape) == case["init_states_shape"]
             assert hashlib.sha256(starts.tobytes()).hexdigest() == case["init_states_sha256"]
 
@@ -172,5 +172,8 @@ def test_files_that_pass_our_checks_are_upstreams(path):
     for name in checksums()["assets"]:
         assert blob_id(assets / name) == upstream["assets"][name]
     for task in (task for group in STEP_LIMITS for task in load_suite(group).tasks):
-        for kind, file in (("bddl_files", definition_path(task)), ("init_files", starts_path(task))):
+        for kind, file in (
+            ("bddl_files", TaskFiles().definition(task)),
+            ("init_files", TaskFiles().starts(task)),
+        ):
             assert blob_id(file) == upstream[kind][f"{task.group}/{file.name}"]

@@ -9,7 +9,7 @@ from tests.libero.support import BOTH_CAMERAS, axis_angle, episode_of, needs_lib
 from udvla_bench import load_suite
 from udvla_bench.toolkit import run_isolated
 from udvla_envs.libero.assets import find_assets
-from udvla_envs.libero.task_files import definition_path, starts_path
+from udvla_envs.libero.task_files import TaskFiles
 
 pytestmark = needs_libero
 
@@ -24,12 +24,12 @@ def plain_loop(folder, backend, options, episode, actions):
     libero.libero._assets_path_cache = str(find_assets(None))
     size = options.image_size
     env = OffScreenRenderEnv(
-        bddl_file_name=str(definition_path(episode.task)), camera_heights=size, camera_widths=size
+        bddl_file_name=str(TaskFiles().definition(episode.task)), camera_heights=size, camera_widths=size
     )
     env.seed(options.env_seed)
     for _ in range(episode.id + 1):
         env.reset()
-    sensed = env.set_init_state(torch.load(starts_path(episode.task), weights_only=False)[episode.id])
+    sensed = env.set_init_state(torch.load(TaskFiles().starts(episode.task), weights_only=False)[episode.id])
     for _ in range(options.settle_steps):
         sensed = env.step([0] * 6 + [-1 if options.settle_gripper == "open" else 0])[0]
     rows = [(env.get_sim_state(), None, sensed)]

@@ -11,7 +11,7 @@ from tests.libero.support import BOTH_CAMERAS, episode_of, needs_libero, physics
 from udvla_bench import Episode, load_run
 from udvla_bench.toolkit import run_isolated
 from udvla_envs.libero.assets import find_assets
-from udvla_envs.libero.task_files import read_starts, starts_path
+from udvla_envs.libero.task_files import TaskFiles, read_starts
 
 pytestmark = needs_libero
 
@@ -73,7 +73,7 @@ def trained_blind():
 
 def test_training_starts_follow_their_seed_and_resemble_the_evaluated_ones(trained_blind):
     starts = trained_blind[0]
-    evaluated = read_starts(starts_path(episode_of("libero_spatial", 4, 0).task))
+    evaluated = read_starts(TaskFiles().starts(episode_of("libero_spatial", 4, 0).task))
     np.testing.assert_array_equal(starts[0], starts[3])
     assert len(np.unique(starts, axis=0)) == 3
     assert abs(starts[:, None] - evaluated).max(axis=-1).min() > 0.005

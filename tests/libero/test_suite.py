@@ -178,9 +178,9 @@ class TestPreparing:
 
     def test_a_fork_with_other_tasks_is_refused(self, tmp_path, monkeypatch):
         tasks, edited = load_suite("libero_goal").tasks, tmp_path / "task.bddl"
-        paths = {task: task_files.definition_path(task) for task in tasks}
+        paths = {task: task_files.TaskFiles().definition(task) for task in tasks}
         edited.write_text(paths[tasks[3]].read_text().replace("(In ", "(On "))
-        monkeypatch.setattr(assets, "definition_path", (paths | {tasks[3]: edited}).get)
+        monkeypatch.setattr(task_files.TaskFiles, "definition", (paths | {tasks[3]: edited}).get)
         with pytest.raises(UsageError, match=r"task files in .* are not LIBERO's"):
             load_suite("libero_goal").prepare()
 

@@ -45,8 +45,8 @@ def test_decoders_get_differences_and_speed_ups(tmp_path):
         "jd3p": Measured(trained(tmp_path / "jd", [[2] * 50] * 3), speed_run(tmp_path / "fast", 20)),
     }
     rows = rows_of(papers_table("decoding", settings))
-    names = ("Seeds", "Avg. length", "Difference", "Tokens/s", "Speed-up", "Paper (quoted): Difference")
-    assert [rows["JD3P"][name].value for name in names] == pytest.approx([3, 2, -1, 4000, 4, 0.46])
+    names = ("Seeds", "Avg. length", "Difference", "Tokens/s", "Speed-up", "Paper (quoted): Avg. length")
+    assert [rows["JD3P"][name].value for name in names] == pytest.approx([3, 2, -1, 4000, 4, 4.64])
     assert rows["Jacobi"]["Speed-up"] is None
 
 

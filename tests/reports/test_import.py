@@ -1,6 +1,9 @@
+import json
+
 import numpy as np
 import pytest
 
+from tests.remote.servers import peer
 from tests.reports.runs import AWKWARD, rows_of, write_run
 from udvla_bench import UsageError, load_run, load_suite
 from udvla_bench.data.trials.importing import import_trials
@@ -124,3 +127,41 @@ def test_another_harnesss_chains_pair_with_our_own(tmp_path):
 def test_a_crashed_trial_is_never_scored_whatever_word_marks_it(tmp_path, text):
     (run,) = imported(tmp_path, text, notify=print)
     assert [record.status for record in run.records] == ["scored", "error"]
+
+
+def vla_eval_file(path, episodes):
+    collector = peer("vla_eval.results.collector").ResultCollector("benchmark")
+    for task, episode in episodes:
+        collector.record(task, episode)
+    path.write_text(collector.to_json())
+    return path
+
+
+def test_vla_evals_results_import_and_its_crashes_are_no_failures(tmp_path):
+    task = "turn on the stove"
+    episodes = [(task, {"episode_id": n, "metrics": {"success": n == 0}, "steps": 9}) for n in range(3)]
+    episodes[2][1]["failure_reason"] = "timeout"
+    file = vla_eval_file(tmp_path / "r.json", episodes)
+    (folder,) = import_trials(file, tmp_path / "run", suite="libero_goal", notify=print)
+    assert [(r.task, r.score) for r in load_run(folder).records] == [
+        ("turn_on_the_stove", s) for s in (1, 0, None)
+    ]
+
+
+def test_vla_evals_chains_keep_their_ids_and_lengths(tmp_path):
+    metrics = [{"success": done == 5, "completed_subtasks": done} for done in (5, 3)]
+    episodes = [(f"seq_000{7 + n}", {"episode_id": 0, "metrics": each}) for n, each in enumerate(metrics)]
+    file = vla_eval_file(tmp_path / "r.json", episodes)
+    (folder,) = import_trials(file, tmp_path / "run", suite="calvin")
+    assert [(record.episode, record.score) for record in load_run(folder).records] == [(7, 5), (8, 3)]
+    with pytest.raises(UsageError, match="--chain-length"):
+        import_trials(file, tmp_path / "other")
+
+
+def test_lerobots_task_ids_are_not_taken_for_another_suites(tmp_path):
+    task = {"task_group": "libero_object", "task_id": 3, "metrics": {"successes": [True, False]}}
+    (tmp_path / "eval_info.json").write_text(json.dumps({"per_task": [task]}))
+    with pytest.raises(UsageError, match="trial 1: Unknown task group 'libero_object'"):
+        import_trials(tmp_path / "eval_info.json", tmp_path / "run", suite="libero_goal")
+    (folder,) = import_trials(tmp_path / "eval_info.json", tmp_path / "run", suite="libero")
+    assert load_run(folder).episodes["task"].tolist() == [load_suite("libero_object").tasks[3].name] * 2

@@ -33,7 +33,12 @@ def boards(*runs):
 
 def test_packaged_figures_are_ranked_by_split_with_their_evidence():
     tables = boards()
-    assert list(tables) == ["CALVIN, ABCD→D", "CALVIN, ABC→D", "LIBERO", "SimplerEnv-WidowX (ms2 backend)"]
+    assert [title for title in tables if "PRO" not in title] == [
+        "CALVIN, ABCD→D",
+        "CALVIN, ABC→D",
+        "LIBERO",
+        "SimplerEnv-WidowX (ms2 backend)",
+    ]
     ours, theirs = (tables["CALVIN, ABCD→D"][name] for name in ("UD-VLA", "MDT"))
     assert "UD-VLA" not in tables["CALVIN, ABC→D"]
     assert (ours["Evidence"], ours["Source"].text, ours["Chains"].value) == (
@@ -84,7 +89,7 @@ def test_other_splits_protocols_and_backends_stand_alone(tmp_path):
         libero_run(tmp_path / "transfer", {"libero_goal": np.ones((2, 5), int)}, training_split="libero_90"),
         widowx_run(tmp_path / "port", np.ones((4, 24), int), backend="ms3"),
     )
-    assert sorted(list(rows) for rows in tables.values() if len(rows) < 10) == [
+    assert sorted(list(rows) for rows in tables.values() if len(rows) < 3) == [
         ["lenient"],
         ["port"],
         ["transfer"],

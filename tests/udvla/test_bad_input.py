@@ -14,7 +14,7 @@ import pytest
 from udvla_bench import Observation, UsageError, load_policy, load_suite
 from udvla_policies.udvla import released
 from udvla_policies.udvla.checkpoint import open_checkpoint
-from udvla_policies.udvla.sources import download_fast
+from udvla_policies.udvla.fast_download import download_fast
 
 
 def refusal(checkpoint, suite="tabletop", gpu=None, suite_options=None, **options):

@@ -10,6 +10,8 @@ from udvla_envs.mujoco_version import install_command, mujoco_version
 _MODULES = ("libero", "robosuite", "mujoco", "bddl", "numba", "cv2", "easydict", "termcolor")
 _PINS = {"hf-libero": "0.1.4", "robosuite": "1.4.0"}
 """The reset and the step loop follow the insides of these releases."""
+_SAME_SIMULATION = {("hf-libero", "0.1.6")}
+"""LeRobot needs this release. Its simulation code and task files have the pinned one's checksums."""
 _FIRST_UNUSABLE_MUJOCO = (3, 10)
 
 
@@ -17,7 +19,7 @@ def check_packages(accepted_mujoco: str) -> dict[str, str]:
     """The versions that can change a score."""
     require_extra("libero", *_MODULES)
     for package, pinned in _PINS.items():
-        if (found := _version(package)) != pinned:
+        if (found := _version(package)) != pinned and (package, found) not in _SAME_SIMULATION:
             raise UsageError(
                 f"LIBERO needs {package} {pinned}, and found {found or 'none'}. "
                 f"Run: pip install --no-deps {package}=={pinned}"

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from robosuite.utils.errors import RandomizationError
 
 from udvla_bench import Episode, Task
-from udvla_envs.libero.task_files import definition_path, read_starts, starts_path
+from udvla_envs.libero.task_files import TaskFiles, read_starts
 
 _MODEL_FIELDS_THAT_EPISODES_ALTER = ("body_pos", "body_quat", "site_rgba")
 _ARM_NOISE_RADIANS = 0.02
@@ -40,15 +40,15 @@ class _Draws:
 
 
 class Scene:
-    def __init__(self, task: Task, env_seed: int, *, textured: bool) -> None:
+    def __init__(self, task: Task, files: TaskFiles, env_seed: int, *, textured: bool) -> None:
         self.task = task
         with _global_generator(_Draws.first(0).generator):
-            self.env = _build_env(task, textured)
+            self.env = _build_env(str(files.definition(task)), textured)
         self.model: mujoco.MjModel = self.env.sim.model._model
         self.data: mujoco.MjData = self.env.sim.data._data
         self.robot = self.env.robots[0]
         self._joint_samplers = list(self.env.object_property_initializers)
-        self._starts = read_starts(starts_path(task))
+        self._starts = read_starts(files.starts(task))
         self._draws_before_episode = [_Draws.first(env_seed)]
 
     def reset(self, episode: Episode) -> None:
@@ -114,9 +114,8 @@ def _global_generator(state: Any) -> Iterator[None]:
         np.random.set_state(theirs)
 
 
-def _build_env(task: Task, textured: bool) -> Any:
+def _build_env(definition: str, textured: bool) -> Any:
     """LIBERO's environment as its evaluation wrapper makes it, less the renderer and the sensors."""
-    definition = str(definition_path(task))
     problem = TASK_MAPPING[bddl_utils.get_problem_info(definition)["problem_name"]]
 
     class Env(problem):  # type: ignore[misc,valid-type]

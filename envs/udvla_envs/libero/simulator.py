@@ -1,7 +1,7 @@
 """The live LIBERO simulator, which holds one task's scene at a time."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from udvla_bench import Actions, Episode, Simulator, Subtask, Task, View
 from udvla_envs.libero.arm import Arm
 from udvla_envs.libero.cameras import Cameras
-from udvla_envs.libero.catalog import instruction_of
 from udvla_envs.libero.expert import Expert
 from udvla_envs.libero.options import LiberoOptions
 from udvla_envs.libero.scene import Scene
+from udvla_envs.libero.task_files import TaskFiles
 from udvla_envs.mujoco_health import has_diverged
 
 _GRIPPER_COMMANDS = {"open": -1.0, "hold": 0.0}
@@ -22,7 +22,15 @@ class LiberoSimulator(Simulator):
     scene: Scene
     _arm: Arm
 
-    def __init__(self, options: LiberoOptions, camera_names: Sequence[str], gl_context: Any) -> None:
+    def __init__(
+        self,
+        options: LiberoOptions,
+        files: TaskFiles,
+        instruction: Callable[[Task], str],
+        camera_names: Sequence[str],
+        gl_context: Any,
+    ) -> None:
+        self._files, self._instruction = files, instruction
         self._options, self._camera_names, self._gl_context = options, camera_names, gl_context
         self._task: Task | None = None
         self._cameras: Cameras | None = None
@@ -41,7 +49,7 @@ class LiberoSimulator(Simulator):
             self.scene.update_appearance()
 
     def begin_subtask(self, index: int) -> Subtask:
-        return Subtask(self.scene.task.name, instruction_of(self.scene.task.name))
+        return Subtask(self.scene.task.name, self._instruction(self.scene.task))
 
     def step(self, action: Actions, observed: bool) -> bool:
         self._arm.step(action.astype(np.float64), self._sense if observed else None)
@@ -64,7 +72,7 @@ class LiberoSimulator(Simulator):
             self._cameras.expose()
 
     def _load(self, task: Task) -> None:
-        self.scene = Scene(task, self._options.env_seed, textured=bool(self._camera_names))
+        self.scene = Scene(task, self._files, self._options.env_seed, textured=bool(self._camera_names))
         self._arm = Arm(self.scene)
         if self._camera_names:
             self._cameras = Cameras(

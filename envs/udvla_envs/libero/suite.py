@@ -11,6 +11,7 @@ from udvla_envs.libero.catalog import CAMERAS, STEP_LIMITS, instruction_of, task
 from udvla_envs.libero.gl import choose_backend, shared_context
 from udvla_envs.libero.options import LiberoOptions
 from udvla_envs.libero.packages import check_packages
+from udvla_envs.libero.task_files import TaskFiles
 from udvla_envs.libero.upstream import import_libero
 
 _SETTINGS = {"env_seed", "settle_steps", "settle_gripper", "mujoco"}
@@ -34,6 +35,8 @@ class Libero(Suite[LiberoOptions]):
     options_type = LiberoOptions
     worker_memory_gb = 2.0
     groups: ClassVar[tuple[str, ...]] = ("libero_spatial", "libero_object", "libero_goal", "libero_10")
+    asset_lists: ClassVar[tuple[str, ...]] = ("assets",)
+    """The lists in checksums.json of what its tasks load."""
 
     def __init__(self, options: LiberoOptions) -> None:
         super().__init__(options)
@@ -64,13 +67,14 @@ class Libero(Suite[LiberoOptions]):
 
     def prepare(self) -> Installation:
         versions = check_packages(self.options.mujoco)
-        for group in self.groups:
-            check_task_files(group)
+        self._files = self._checked_task_files()
         check_code()
         self._backend, device = choose_backend(self.options.renderer)
-        self._assets = find_assets(self.options.assets)
+        self._assets = find_assets(self.options.assets, self.asset_lists)
         caveats = self._departures()
-        if changes := check_assets(self._assets, accept_modified=self.options.modified_assets):
+        if changes := check_assets(
+            self._assets, self.asset_lists, accept_modified=self.options.modified_assets
+        ):
             versions["modified_assets"] = changes
             caveats.append("modified assets")
         return Installation(versions, f"{self._backend}: {device}", tuple(caveats))
@@ -86,7 +90,15 @@ class Libero(Suite[LiberoOptions]):
         import_libero(self._assets)
         from udvla_envs.libero.simulator import LiberoSimulator
 
-        return LiberoSimulator(self.options, cameras, gl_context)
+        return LiberoSimulator(self.options, self._files, self._instruction, cameras, gl_context)
+
+    def _checked_task_files(self) -> TaskFiles:
+        for group in self.groups:
+            check_task_files(group)
+        return TaskFiles()
+
+    def _instruction(self, task: Task) -> str:
+        return instruction_of(task.name)
 
     def _departures(self) -> list[str]:
         """How the protocol differs from the one that published scores use."""

@@ -1,4 +1,4 @@
-"""The two files that the installed LIBERO has for each task: its definition and its evaluated starts."""
+"""The two files that LIBERO has for each task: its definition and its evaluated starts."""
 
 import codecs
 import pickle
@@ -21,23 +21,34 @@ _ARRAY_PARTS = {
 }
 
 
-def definition_path(task: Task) -> Path:
-    return package_folder("libero") / "libero" / "bddl_files" / task.group / f"{task.name}.bddl"
+class TaskFiles:
+    """Where each task's definition and evaluated starts are. By default, in the installed LIBERO."""
 
+    def __init__(self, folder: Path | None = None, suffix: str = "") -> None:
+        """`folder` holds bddl_files and init_files, and `suffix` follows the name of each suite in them."""
+        self.folder, self._suffix = folder or package_folder("libero") / "libero", suffix
 
-def starts_path(task: Task) -> Path:
-    return package_folder("libero") / "libero" / "init_files" / task.group / f"{task.name}.pruned_init"
+    def definition(self, task: Task) -> Path:
+        return self.folder / "bddl_files" / (task.group + self._suffix) / f"{task.name}.bddl"
+
+    def starts(self, task: Task) -> Path:
+        path = self.folder / "init_files" / (task.group + self._suffix) / f"{task.name}.pruned_init"
+        arrays = path.with_name(f"{path.name}.npz")
+        return arrays if arrays.exists() else path
 
 
 def read_starts(path: Path) -> NDArray[np.float64]:
-    """A row of time, qpos and qvel for each episode. The file is a pickle, of which only arrays load."""
+    """A row of time, qpos and qvel for each episode. Of a pickle, only arrays load."""
     try:
+        if path.suffix == ".npz":
+            with np.load(path) as arrays:
+                return arrays["states"]
         with zipfile.ZipFile(path) as archive:
             (member,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
             with archive.open(member) as file:
                 return np.asarray(_ArrayUnpickler(file).load(), dtype=np.float64)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
-        raise UsageError(f"{path} cannot be read: {error}. Reinstall hf-libero.") from None
+    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
+        raise UsageError(f"{path} cannot be read: {error}. Install or download it again.") from None
 
 
 class _ArrayUnpickler(pickle.Unpickler):

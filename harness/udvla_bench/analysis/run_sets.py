@@ -277,3 +277,9 @@ def _join_by(key: Callable[[RunSet], Hashable], run_sets: list[RunSet]) -> list[
             runs = tuple(run for run_set in family for run in run_set.runs)
             joined.append(RunSet(family[0].label, runs))
     return joined
+
+
+def with_split(title: str, split: str | None) -> str:
+    if split is None:
+        return f"{title}, split not stated"
+    return f"{title}, {split}" if "→" in split else f"{title}, trained on {split}"

@@ -10,7 +10,8 @@ from udvla_bench.core.progress import say
 
 def import_trials(
     file: Annotated[
-        Path, Argument(help="A CSV with a row for each trial, and the columns task and success.")
+        Path,
+        Argument(help="A CSV with the columns task and success, or the JSON of lerobot-eval or vla-eval."),
     ],
     out: Annotated[Path | None, Option(help="The run folder. By default runs/ and the file's name.")] = None,
     label: Annotated[
@@ -26,7 +27,7 @@ def import_trials(
     suite_options: SuiteOptions = None,
     split: Split = None,
 ) -> None:
-    """Turn a CSV of trials, from a real robot or another harness, into a run folder."""
+    """Turn trials, from a real robot or another harness, into a run folder."""
     from udvla_bench.analysis.run import load_run
     from udvla_bench.data.trials import importing
     from udvla_bench.reporting.render import print_tables

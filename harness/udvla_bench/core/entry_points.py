@@ -12,6 +12,7 @@ _GROUPS = {
     "benchmark": "udvla_bench.benchmarks",
     "policy wrapper": "udvla_bench.policy_wrappers",
     "suite wrapper": "udvla_bench.suite_wrappers",
+    "data format": "udvla_bench.data_formats",
     "trainer": "udvla_bench.trainers",
     "command": "udvla_bench.commands",
 }

@@ -74,14 +74,18 @@ def load_suite(
 
 def load_policy(
     policy: PolicyLike,
-    protocol: Protocol,
+    suite: str | Protocol,
     *,
     checkpoint: str | None = None,
     options: Mapping[str, Any] | None = None,
     wrappers: Sequence[WrapperLike] = (),
     gpu: int | None = None,
 ) -> Policy[Any]:
-    """Load a policy in this process for a suite's protocol, refusing it if its needs are not met."""
+    """Load a policy in this process for a suite, given by name or by its protocol.
+
+    Raises `UsageError` if the suite does not meet its needs.
+    """
+    protocol = load_suite(suite).protocol if isinstance(suite, str) else suite
     choice = PolicyRequest(policy, checkpoint, options or {}, wrappers).choose()
     choice.check(protocol, gpu)
     return choice.load(protocol, gpu)

@@ -59,8 +59,8 @@ def verify_run(
 
     A suite or wrapper that came from a file must be named again: a record never chooses code to run.
     """
-    run = _with_rollouts(folder)
-    with _simulators_of(run, suite, suite_options, suite_wrappers, workers) as simulators:
+    run = open_with_rollouts(folder)
+    with simulators_of(run, suite, suite_options, suite_wrappers, workers) as simulators:
         changes = differences(run.header.suite.versions, simulators.record.versions)
         notes = tuple(f"The simulator here differs in {change}." for change in changes)
         blind = Watching(Needs(cameras=()), filmed=False)
@@ -86,7 +86,7 @@ def film_run(
 
     `failures` takes that many of the chosen episodes that failed, the lowest scores first.
     """
-    run = _with_rollouts(folder)
+    run = open_with_rollouts(folder)
     selection = parse_options(Selection, {"tasks": tasks, "episode_ids": episode_ids}, "film")
     names = {task.name for task in select_tasks(run.header.suite.tasks, selection.tasks)}
     ids = selection.episode_ids
@@ -98,7 +98,7 @@ def film_run(
     if failures is not None:
         failed = [record for record in records if record.score != run.header.suite.protocol.chain_length]
         records = sorted(failed, key=lambda record: (record.score, record.episode))[:failures]
-    with _simulators_of(run, suite, suite_options, suite_wrappers, workers) as simulators:
+    with simulators_of(run, suite, suite_options, suite_wrappers, workers) as simulators:
         film_episodes(
             simulators, run, [record for record in records if not _has_video(run, record)], progress
         )
@@ -120,7 +120,7 @@ def _has_video(run: Run, record: EpisodeRecord) -> bool:
     return (run.folder / media_name(record.key, ".mp4")).exists()
 
 
-def _with_rollouts(folder: str | Path) -> Run:
+def open_with_rollouts(folder: str | Path) -> Run:
     run = open_run(Path(folder))
     if not any(record.rollout_bytes for record in run.scored):
         raise UsageError(
@@ -130,7 +130,7 @@ def _with_rollouts(folder: str | Path) -> Run:
     return run
 
 
-def _simulators_of(
+def simulators_of(
     run: Run,
     suite: str | None,
     options: Mapping[str, Any] | None,

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from udvla_bench import Protocol, UsageError
 from udvla_bench.toolkit import write_atomically
+from udvla_policies.sources import locate
+from udvla_policies.udvla.fast_download import download_fast
 from udvla_policies.udvla.metadata import (
     METADATA_FILE,
     Metadata,
@@ -29,7 +31,6 @@ from udvla_policies.udvla.released import (
     released_mask,
     weights_caveats,
 )
-from udvla_policies.udvla.sources import download_fast, locate
 from udvla_policies.udvla.tokenization.base import Tokenizer, Tokenizers
 from udvla_policies.udvla.tokenization.kinds import ROLES, Role, tokenizer_class
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from udvla_bench import UsageError
+from udvla_policies.sources import locate
 from udvla_policies.udvla.checkpoint import Checkpoint
 from udvla_policies.udvla.metadata import Camera, CodeRange, DecodingDefaults, Metadata, read_json
 from udvla_policies.udvla.released import FastFiles, released_description, released_mask, weights_caveats
-from udvla_policies.udvla.sources import locate
 from udvla_policies.udvla.tokenization.emu3_text import Emu3TextTokenizer
 
 HUB_ID = "Yuqi1997/UniVLA"

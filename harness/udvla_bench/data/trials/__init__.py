@@ -1,1 +1,1 @@
-"""Turning a CSV of trials into run folders."""
+"""Turning files of trials into run folders."""

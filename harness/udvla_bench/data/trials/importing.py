@@ -14,7 +14,8 @@ from udvla_bench.core.hashing import fingerprint
 from udvla_bench.core.options import Label, Options, parse_options
 from udvla_bench.core.plugins import load_suite
 from udvla_bench.core.suite import ActionSpace, Protocol, Suite, Task
-from udvla_bench.data.trials.reading import COLUMNS, Trial, TrialFile, bad_line, read_trials
+from udvla_bench.data.trials.harness_results import read_results
+from udvla_bench.data.trials.reading import COLUMNS, Trial, TrialFile, bad_line, place_in, read_trials
 from udvla_bench.records.schema import (
     EpisodeRecord,
     Plan,
@@ -52,7 +53,7 @@ def import_trials(
     split: str | None = None,
     notify: Callable[[str], object] = warnings.warn,
 ) -> list[Path]:
-    """Write a CSV's trials as the run `out` or, for several policies, a run for each inside it.
+    """Write a file's trials as the run `out` or, for several policies, a run for each inside it.
 
     Returns the folders. With `suite` they are that suite's episodes; without, an experiment named
     `benchmark`. `notify` is told of doubtful cells. Nothing is overwritten, and a bad row writes nothing.
@@ -71,21 +72,27 @@ def import_trials(
         )
     if suite:
         known = load_suite(suite, suite_options)
-        file = read_trials(path, known.protocol.chain_length, needs_task=len(known.tasks) > 1)
+        file = _read(path, known.protocol.chain_length, needs_task=len(known.tasks) > 1)
         record, find_task = _known_benchmark(suite, known)
     else:
-        file = read_trials(path, chain_length or 1, needs_task=(chain_length or 1) == 1)
+        file = _read(path, chain_length or 1, needs_task=(chain_length or 1) == 1)
         record, find_task = _own_benchmark(file, benchmark or "Trials", chain_length or 1)
     if unscored := [trial for trial in file.trials if trial.error]:
         notify(
-            f"{len(unscored)} trials count as errors and not as failures, such as line {unscored[0].line}, "
-            f"where {unscored[0].error}. If they ran to their end, empty those cells or rename the column."
+            f"{len(unscored)} trials count as errors and not as failures, such as "
+            f"{place_in(path, unscored[0].line)}: {unscored[0].error}. If they ran to their end, remove that."
         )
     if file.ignored_columns:
         notify(
             f"Columns not read: {', '.join(map(repr, file.ignored_columns))}. Known: {', '.join(COLUMNS)}."
         )
     return _write_runs(file, record, find_task, Path(out), label, split)
+
+
+def _read(path: Path, chain_length: int, *, needs_task: bool) -> TrialFile:
+    if path.suffix.lower() == ".json":
+        return read_results(path, chain_length)
+    return read_trials(path, chain_length, needs_task=needs_task)
 
 
 def _own_benchmark(file: TrialFile, benchmark: str, chain_length: int) -> tuple[SuiteRecord, TaskFinder]:
@@ -133,6 +140,12 @@ def _known_benchmark(name: str, suite: Suite) -> tuple[SuiteRecord, TaskFinder]:
         tasks = candidates.get(word, [])
         if not tasks:
             raise unknown_name("task", trial.task, [task.name for task in suite.tasks])
+        if (
+            word.isdigit()
+            and trial.group
+            and _plain(trial.group) not in {_plain(task.group) for task in tasks}
+        ):
+            raise unknown_name("task group", trial.group, dict.fromkeys(task.group for task in suite.tasks))
         if len(tasks) > 1 and trial.group:
             tasks = [task for task in tasks if task.group == _plain(trial.group)]
         if len(tasks) > 1 and trial.task_id:
@@ -213,7 +226,9 @@ def _records(path: Path, trials: list[Trial], find_task: TaskFinder) -> list[Epi
             remedy = (
                 "Delete one, renumber it, or tell them apart in a 'repeat', 'setting' or 'policy' column."
             )
-            raise bad_line(path, trial.line, f"{task}, episode {episode} is on line {earlier} too. {remedy}")
+            raise bad_line(
+                path, trial.line, f"{task}, episode {episode} is on {place_in(path, earlier)} too. {remedy}"
+            )
         records.append(
             EpisodeRecord(
                 task=task,
@@ -223,7 +238,7 @@ def _records(path: Path, trials: list[Trial], find_task: TaskFinder) -> list[Epi
                 score=trial.score,
                 steps=trial.steps or 0,
                 metrics={} if trial.grasp is None else {"grasp": trial.grasp},
-                error=trial.error and one_line(f"line {trial.line} of {path.name}: {trial.error}"),
+                error=trial.error and one_line(f"{place_in(path, trial.line)} of {path.name}: {trial.error}"),
             )
         )
     for (task, episode), found in lines.items():

@@ -88,8 +88,12 @@ class _BadRow(Exception):
     pass
 
 
+def place_in(path: Path, line: int) -> str:
+    return f"{'trial' if path.suffix.lower() == '.json' else 'line'} {line}"
+
+
 def bad_line(path: Path, line: int, problem: object) -> UsageError:
-    return UsageError(f"{path}, line {line}: {problem}")
+    return UsageError(f"{path}, {place_in(path, line)}: {problem}")
 
 
 def read_trials(path: Path, chain_length: int, *, needs_task: bool) -> TrialFile:

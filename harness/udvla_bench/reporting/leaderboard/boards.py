@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from udvla_bench.analysis.intervals import Interval
 from udvla_bench.analysis.ranking import rank_ranges
-from udvla_bench.analysis.run_sets import Cohort, RunSet, rivals_among
+from udvla_bench.analysis.run_sets import Cohort, RunSet, rivals_among, with_split
 from udvla_bench.analysis.seeds import Seeds, pool_seeds
 from udvla_bench.core.benchmark import benchmark_named, installed_benchmarks
 from udvla_bench.core.entry_points import installed, load_entry_point
@@ -136,7 +136,7 @@ def _is_reference(run_set: RunSet) -> bool:
 
 def _title(benchmark: str, split: str | None, *, always: bool) -> str:
     named = always or split not in (None, benchmark)
-    return f"{benchmark}, {split or 'split not stated'}" if named else benchmark
+    return with_split(benchmark, split) if named else benchmark
 
 
 def _board(

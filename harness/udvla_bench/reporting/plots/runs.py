@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from udvla_bench.analysis.run_sets import Cohort, RunSet
+from udvla_bench.analysis.run_sets import Cohort, RunSet, with_split
 from udvla_bench.analysis.seeds import Seeds, pool_seeds
 from udvla_bench.core.errors import one_line
 from udvla_bench.core.files import file_stem
@@ -52,7 +52,7 @@ def write_plots(cohorts: Sequence[Cohort], folder: Path) -> list[Plot]:
     for cohort in cohorts:
         for split in dict.fromkeys(run_set.split for run_set in cohort.run_sets):
             run_sets = [run_set for run_set in cohort.run_sets if run_set.split == split]
-            plots += make_plots(f"{cohort.title}, {split}" if split else cohort.title, run_sets)
+            plots += make_plots(with_split(cohort.title, split) if split else cohort.title, run_sets)
     for plot in plots:
         plot.write(folder, file_stem(plot.title))
     return plots

@@ -114,7 +114,8 @@ class Quote:
 
     def fits(self, fields: dict[str, Any]) -> bool:
         """Whether a run with these `protocol_fields` may stand beside this result."""
+        titled = benchmark_named(self.result.benchmark).title_fields
         return all(
             fields.get(name) == value or (name.startswith("step_limits.") and name not in fields)
-            for name, value in self.protocol.items()
+            for name, value in (dict.fromkeys(titled) | self.protocol).items()
         )

@@ -106,10 +106,10 @@ def _columns(shape: ScoreColumns, quoted_shape: ScoreColumns | None, timed: bool
     theirs = []
     if quoted_shape:
         digits = quoted_shape.scale.digits
+        # With both, the table would be wider than a page.
         theirs = [
             Column(quoted_shape.headline.title, digits),
-            Column("Difference", digits, signed=True),
-            *speed,
+            *(speed or [Column("Difference", digits, signed=True)]),
         ]
     return (
         Column("Setting"),
@@ -145,14 +145,16 @@ def _speed_cells(row: Measured | None, reference: Measured | None) -> list[Cell]
 
 
 def _quoted_cells(row: DeclaredRow, reference: DeclaredRow, timed: bool) -> list[Cell]:
-    figures = [row.score, None]
-    if row is not reference and row.score is not None and reference.score is not None:
-        figures[1] = row.score - reference.score
+    figures = [row.score]
     if timed:
         speed_up = (
             row.tokens_per_s / reference.tokens_per_s if row.tokens_per_s and reference.tokens_per_s else None
         )
         figures += [row.tokens_per_s, speed_up]
+    elif row is reference or row.score is None or reference.score is None:
+        figures.append(None)
+    else:
+        figures.append(row.score - reference.score)
     return [None if figure is None else Figure(figure) for figure in figures]
 
 

@@ -17,7 +17,7 @@ from udvla_bench.reporting.tables.scores import ScoreColumns, average_notes, cou
 
 Key = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9:._/+-]*$")]
 """What LaTeX takes as it is in a label or a citation."""
-_QUOTED = "Cited rows are quoted, and were not run here."
+_QUOTED = "Cited rows are quoted from the work cited, and were not run here."
 
 
 class PaperTable(Section):
@@ -57,7 +57,7 @@ def paper_tables(cohorts: Sequence[Cohort], quotes: Sequence[Quote], choice: Pap
     tables = [
         _table(cohort, chosen, choice)
         for cohort, entries in zip(cohorts, offered, strict=True)
-        if (chosen := _choose(entries, choice))
+        if (chosen := _choose(entries, cohort, choice))
     ]
     headings = [column.title for table in tables for column in table.columns]
     for kind, asked, known in (
@@ -89,13 +89,16 @@ def _named(text: str, entries: Sequence[_Entry]) -> list[_Entry]:
     return exact or [entry for entry in entries if plain(text) == plain(entry.name.partition(" (")[0])]
 
 
-def _choose(entries: list[_Entry], choice: PaperTable) -> list[_Entry]:
+def _choose(entries: list[_Entry], cohort: Cohort, choice: PaperTable) -> list[_Entry]:
     runs = [entry for entry in entries if isinstance(entry.content, Seeds)]
     quoted = [entry for entry in entries if isinstance(entry.content, Quote)]
 
     def best_of(name: str, among: list[_Entry]) -> list[_Entry]:
-        """Of a model that is published under several splits, those that the runs have too."""
+        """Of a model that is published under several protocols or splits, those that the runs have too."""
         found = _named(name, among)
+        found = [
+            e for e in found if not isinstance(e.content, Quote) or e.content.fits(cohort.fields)
+        ] or found
         alike = [
             e
             for e in found

@@ -13,6 +13,8 @@ views.push((query) => {
       const named = `${row.querySelector(".name > *").textContent} ${board.querySelector("h2").textContent}`;
       row.hidden = !row.matches(KINDS[kind] ?? "tr") || !words.every((word) => named.toLowerCase().includes(word));
     }
+    const letters = [...board.querySelectorAll("tr:not([hidden]) sup")].flatMap((sup) => sup.textContent.split(","));
+    for (const note of board.querySelectorAll("[data-letter]")) note.hidden = !letters.includes(note.dataset.letter);
     board.hidden = rows.every((row) => row.hidden);
   }
   document.querySelector("#nothing").hidden = !(text || kind) || document.querySelector(".board:not([hidden])") !== null;

@@ -1,4 +1,4 @@
-"""Finding files that a user names by folder or Hub id, and fetching the authors' FAST tokenizers."""
+"""Finding files that a user names by folder or Hub id."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from pathlib import Path
 
 from udvla_bench import UsageError
 from udvla_bench.toolkit import describe_download_failure
-from udvla_policies.udvla.released import FastFiles
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -25,24 +24,10 @@ def locate(source: str, patterns: Sequence[str], flag: str) -> Path:
     try:
         return Path(snapshot_download(source, allow_patterns=list(patterns)))
     except Exception as error:  # the client's own errors, its HTTP library's and the disk's
-        raise _download_failed(f"{source} (no such folder) from the Hugging Face Hub", error, flag) from None
+        raise download_failed(f"{source} (no such folder) from the Hugging Face Hub", error, flag) from None
 
 
-def download_fast(files: FastFiles) -> Path:
-    """The folder of a published action tokenizer, downloaded once and checked against its checksums."""
-    import pooch
-
-    folder = Path(pooch.os_cache("udvla-bench")) / files.url.rpartition("/")[2]
-    checksums = {"tokenizer.json": files.tokenizer_sha256, "processor_config.json": files.config_sha256}
-    try:
-        for name, checksum in checksums.items():
-            pooch.retrieve(f"{files.url}/{name}", f"sha256:{checksum}", fname=name, path=folder)
-    except (OSError, ValueError) as error:
-        raise _download_failed(files.url, error, "-P action_tokenizer=") from None
-    return folder
-
-
-def _download_failed(what: str, error: Exception, flag: str) -> UsageError:
+def download_failed(what: str, error: Exception, flag: str) -> UsageError:
     return UsageError(
         f"Cannot download {what}: {describe_download_failure(error)}. Check the name and your access, "
         f"or copy the files here and give {flag}FOLDER."
