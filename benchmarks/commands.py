@@ -1,5 +1,9 @@
-"""Each command and interface at a usual size and at ten times that. Commands include their start-up."""
+"""Each command and interface at a usual size and at ten times that. Commands include their start-up.
 
+Where LeRobot is installed, `export` is timed in place of the other commands.
+"""
+
+import importlib.util
 import random
 import tempfile
 from collections.abc import Callable
@@ -12,6 +16,11 @@ import numpy as np
 from benchmarks.reports import write_runs
 from benchmarks.timing import seconds, udvla_bench
 from udvla_bench import load_run
+
+SWEEP = """
+suites = [{{ name = "tabletop", episodes = {episodes} }}]
+policies = [{{ label = "Steps", grid = {{ steps = [1, 2] }} }}]
+"""
 
 
 def step_gymnasium(steps: int) -> None:
@@ -30,6 +39,7 @@ def jobs(folder: Path, scale: int) -> dict[str, Callable[[], object]]:
     rng = random.Random(0)
     trials = (f"task {row % 40},{row // 40},{rng.getrandbits(1)}\n" for row in range(2000 * scale))
     (folder / "trials.csv").write_text("task,trial,success\n" + "".join(trials))
+    (folder / "sweep.toml").write_text(SWEEP.format(episodes=20 * scale))
     lines = {
         "run, 50 nano chains": f"run --suite tabletop --policy udvla --episodes {50 * scale} --out run",
         "run, resuming when done": f"run --suite tabletop --policy udvla --episodes {50 * scale} --out run",
@@ -40,8 +50,22 @@ def jobs(folder: Path, scale: int) -> dict[str, Callable[[], object]]:
         "compare, 1000 chains": "compare old/0 new/0",
         "gate, 1000 chains": "gate new/0 --baseline old/0",
         "leaderboard, 10 runs": "leaderboard many --out site",
+        "report for a paper": "report new --published UD-VLA,MDT --out paper.tex",
+        "verify, 50 chains": "verify run",
+        "film, 2 chains": f"film run --episode-ids {','.join(map(str, range(2 * scale)))}",
+        "amend, 50 chains": "amend run --label other",
+        "check, 64 moments": f"check --suite tabletop --policy udvla --moments {64 * scale}",
+        "race to the end, 20 chains": "race --suite tabletop --policy random,chunk=2 --policy random,chunk=4 "
+        f"--episodes {20 * scale} --out race",
+        "study, a sweep of 2 x 20 chains": "study sweep.toml --results baseline",
+        "nightly, that study": "nightly sweep.toml --baseline baseline --out tonight --speed-tolerance 9",
         "import, 2000 trials": "import trials.csv --benchmark robot --out imported",
     }
+    if importlib.util.find_spec("lerobot"):
+        lines = {
+            "collect, 2 chains": f"collect --suite tabletop --noise 0 --episodes {2 * scale} --out data",
+            "export, 2 chains": "export data --out exported",
+        }
     return {title: partial(udvla_bench, *line.split(), cwd=folder) for title, line in lines.items()} | {
         "load_run as a frame, 1000 chains": lambda: load_run(folder / "new/0").episodes,
         "Gymnasium, 1000 tabletop steps": partial(step_gymnasium, 1000 * scale),

@@ -1,4 +1,4 @@
-"""LIBERO steps per CPU second, against `vla-eval run` on the same episodes: [SUITE...] (libero_object).
+"""LIBERO steps per CPU second, against `vla-eval run` on the same episodes: [SUITE...].
 
 Both sides run one worker on the same renderer, with a policy that costs nothing, sees both cameras and
 returns chunks of ten or of one. CPU time is that of every process involved, from the policy's first call to
@@ -177,7 +177,7 @@ def main(*suites: str) -> None:
     except UsageError as error:
         print(f"LIBERO against vla-eval: skipped. {error}")
         return
-    for suite in suites or ["libero_object"]:
+    for suite in suites or ["libero_object", "libero_spatial"]:
         for chunk in TARGETS:
             compare(suite, chunk, renderer)
 

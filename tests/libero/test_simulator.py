@@ -102,3 +102,24 @@ def test_expert_succeeds_from_the_command_line_without_prompting_or_touching_hom
     assert run.header.suite.versions["mujoco"] == "3.3.2"
     assert run.header.suite.caveats == ()
     assert list(home.iterdir()) == []
+
+
+def frames_redrawn_and_whole(suite, task_id, steps):
+    simulator, pairs = suite.make_simulator(["main"]), []
+    for episode in range(2):
+        simulator.reset(Episode(suite.tasks[task_id], episode, seed=0))
+        for step in range(steps):
+            simulator.step(simulator.expert_action(), True)
+            if step % 12 in (0, 1):
+                redrawn = simulator.observe().images["main"]
+                simulator._cameras._last.clear()
+                pairs.append((redrawn, simulator.observe().images["main"]))
+    return np.array(pairs)
+
+
+def test_redrawing_only_what_moved_changes_no_pixel_while_an_object_is_carried():
+    pairs = run_isolated(
+        frames_redrawn_and_whole, prepared("libero_object", image_size=128), 0, 90, timeout_s=600
+    )
+    np.testing.assert_array_equal(pairs[:, 0], pairs[:, 1])
+    assert len({frame.tobytes() for frame in pairs[:, 0]}) == len(pairs)

@@ -1,7 +1,7 @@
 """Which meshes can colour which pixels. Every test errs towards drawing, so frames do not change."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import mujoco
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Points = NDArray[np.float64]
 
-_CUBE = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+CUBE = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _MARGIN_PIXELS = 2
 _OPAQUE = 0.995
 
@@ -50,14 +50,17 @@ class Frustum:
 
     def window_around(self, corners: Points) -> Window | None:
         """A window that holds all that shows of the corners' hull. None if nothing does."""
-        if not self.may_see(corners, self.whole):
-            return None
-        x, y, depth = self._project(corners)
-        if depth.min() < self._near:
-            return self.whole
-        pixels = np.array([x, y]) / depth
-        edges = [*(pixels.min(axis=1) - _MARGIN_PIXELS), *(pixels.max(axis=1) + _MARGIN_PIXELS + 1)]
-        return Window(*(int(edge) for edge in np.clip(edges, 0, self.whole.right)))
+        left, bottom, right, top = self.edges_around(corners[None])[0].tolist()
+        return Window(left, bottom, right, top) if left < right else None
+
+    def edges_around(self, hulls: Points) -> NDArray[np.int64]:
+        """The four edges of such a window for each of (hulls, n, 3). All are 0 where nothing shows."""
+        x, y, depth = self._project(hulls)
+        pixels = np.stack([x, y], axis=1) / np.maximum(depth, self._near)[:, None]
+        edges = np.hstack([pixels.min(axis=2) - _MARGIN_PIXELS, pixels.max(axis=2) + _MARGIN_PIXELS + 1])
+        edges[depth.min(axis=1) < self._near] = astuple(self.whole)
+        edges[~self.may_see(hulls, self.whole)] = 0
+        return np.clip(edges, 0, self.whole.right).astype(np.int64)
 
     def _project(self, points: Points) -> Points:
         """Column and row, both times the depth, and the depth."""
@@ -72,7 +75,7 @@ class Mirror:
         is_box = geom.type == mujoco.mjtGeom.mjGEOM_BOX
         self._normal = rotation[:, 2]
         self._centre = geom.pos + is_box * geom.size[2] * self._normal
-        self._corners = self._centre + (_CUBE[::2] * geom.size * [1, 1, 0]) @ rotation.T if is_box else None
+        self._corners = self._centre + (CUBE[::2] * geom.size * [1, 1, 0]) @ rotation.T if is_box else None
 
     @classmethod
     def among(cls, geoms: tuple[mujoco.MjvGeom, ...]) -> "Mirror | None":
@@ -90,6 +93,6 @@ class Mirror:
 def bounding_corners(model: mujoco.MjModel, meshes: list[mujoco.MjvGeom]) -> Points:
     """The corners of a box around each mesh, (meshes, 8, 3)."""
     boxes = model.geom_aabb[[mesh.objid for mesh in meshes]]
-    corners = boxes[:, None, :3] + _CUBE * boxes[:, None, 3:]
+    corners = boxes[:, None, :3] + CUBE * boxes[:, None, 3:]
     rotations = np.reshape([mesh.mat for mesh in meshes], (-1, 3, 3))
     return corners @ rotations.transpose(0, 2, 1) + np.array([mesh.pos for mesh in meshes])[:, None]
