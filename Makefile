@@ -14,7 +14,7 @@ READY := $(VENV)/.ready
 NIGHTLY_WORDS = $(call quote,$(NIGHTLY)) --budget $(call quote,$(BUDGET)) \
 	$(if $(CHECKPOINT),--checkpoint $(call quote,$(CHECKPOINT)))
 
-.PHONY: setup demo test soak lint ablations bench gpu-check nightly baseline
+.PHONY: setup demo test soak lint docs ablations bench gpu-check nightly baseline
 
 setup: $(READY)
 
@@ -37,6 +37,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/mkdocs build --quiet
 
 ablations: $(READY)
 	$(BIN)/udvla-bench study $(call quote,$(STUDY)) \

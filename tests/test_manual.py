@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ["running.md", "plugins.md", "studies.md"]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+RUNNABLE = ["tutorial.md", "running.md", "plugins.md", "studies.md", "robustness.md"]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 INTERPRETERS = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
 
@@ -36,3 +36,9 @@ def test_the_commands_of_a_page_run(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_manual_builds_with_its_reference(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    reference = (tmp_path / "reference.html").read_text()
+    assert "--resume-anyway" in reference and "Run a policy on a suite, or resume" in reference
