@@ -35,5 +35,7 @@ def on_page_markdown(markdown, page, **_):
 
 def command_help(name):
     plain = os.environ | {"COLUMNS": "100", "NO_COLOR": "1", "TERM": "dumb"}
-    text = subprocess.check_output([sys.executable, "-m", "udvla_bench", name, "--help"], env=plain, text=True)
+    text = subprocess.check_output(
+        [sys.executable, "-m", "udvla_bench", name, "--help"], env=plain, text=True
+    )
     return f"### {name}\n\n```text\n{text.strip()}\n```\n"
