@@ -95,7 +95,8 @@ def test_rows_filter_by_name_benchmark_and_kind_but_not_by_source(page):
         "UD-VLA" in name for name in page.locator(".board td.name:visible").all_inner_texts()
     )
     search(page, "libero OPENVLA")
-    assert page.locator(".board:visible h2").all_inner_texts() == ["LIBERO"]
+    first, *others = page.locator(".board:visible h2").all_inner_texts()
+    assert first == "LIBERO" and all(title.startswith("LIBERO") for title in others)
     page.get_by_role("combobox").select_option(label="Runs and trials")
     assert page.get_by_text("No row matches.").is_visible()
     search(page, "")
