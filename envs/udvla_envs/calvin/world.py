@@ -1,6 +1,7 @@
 """calvin_env's simulation, stepped without the frames and readings that nobody asked for."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pybullet
 
 from udvla_bench.toolkit import Image
+from udvla_envs.calvin.shadows import ShadowMap
 from udvla_envs.calvin.starts import Start
 from udvla_envs.calvin.tasks import COLOURS
 from udvla_envs.calvin.upstream import close_env, make_env
@@ -63,7 +65,11 @@ class World:
         )
 
     def images(self) -> dict[str, Image]:
-        return {name: self._draw(camera) for name, camera in self._lenses.items()}
+        images: dict[str, Image] = {}
+        for name, camera in self._lenses.items():
+            with self._shadows.kept() if images and self._shadows else nullcontext():
+                images[name] = self._draw(camera)
+        return images
 
     def _connect(self, scene: str) -> None:
         self._scene = scene
@@ -75,6 +81,7 @@ class World:
             # A connection's first two images are lit differently from all later ones.
             for _ in range(2):
                 self._draw(self._lenses[self._cameras[0]])
+        self._shadows = ShadowMap() if self._egl else None
 
     def _draw(self, camera: Any) -> Image:
         """What `camera.render()` draws, without the segmentation pass and the depth conversion."""
