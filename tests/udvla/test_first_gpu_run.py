@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -137,6 +138,15 @@ def test_progress_moves_before_the_first_episode_ends(tmp_path, monkeypatch, cap
     monkeypatch.setattr(progress, "LOG_INTERVAL_S", 0)
     run(tmp_path, slow, Dot(DotOptions()), episodes=1, progress=True)
     assert len(set(re.findall(r"Episodes (0\.\d)/1, .* left", capsys.readouterr().err))) > 1
+
+
+def test_a_slow_start_does_not_count_in_the_time_left(monkeypatch, capsys):
+    clock = [0]
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    with progress.Progress("Training", 12) as shown:
+        for clock[0] in (600, 630):
+            shown.advance()
+    assert capsys.readouterr().err.splitlines() == ["Training 1/12", "Training 2/12, 0:05:00 left"]
 
 
 def test_a_mask_is_never_paired_with_grouped_attention(monkeypatch):

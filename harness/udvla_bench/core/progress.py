@@ -19,8 +19,10 @@ def say(message: str) -> None:
 class Progress:
     def __init__(self, title: str, total: int, *, done: float = 0, shown: bool = True) -> None:
         self._title, self._total, self._shown = title, total, shown
-        self._done = self._done_at_start = done
-        self._started = self._last_shown = time.monotonic()
+        self._done = done
+        self._last_shown = time.monotonic()
+        self._first_gain: tuple[float, float] | None = None
+        """Its time, and what was then done. The rate counts from there, and so leaves out the start-up."""
         self._bar: Any = None
 
     def __enter__(self) -> "Progress":
@@ -53,6 +55,8 @@ class Progress:
 
     def update(self, done: float, note: str | Callable[[], str] = "") -> None:
         """`done` may count parts of the items that are under way."""
+        if not self._first_gain and done > self._done:
+            self._first_gain = time.monotonic(), done
         self._done = done
         if not self.due:
             return
@@ -65,7 +69,8 @@ class Progress:
 
     def _line(self, note: str) -> str:
         parts = [f"{self._title} {round(self._done, 1):.10g}/{self._total}", note]
-        if (gained := self._done - self._done_at_start) > 0:
-            left_s = (time.monotonic() - self._started) / gained * (self._total - self._done)
+        since, done_then = self._first_gain or (0, self._done)
+        if (gained := self._done - done_then) > 0:
+            left_s = (time.monotonic() - since) / gained * (self._total - self._done)
             parts.append(f"{timedelta(seconds=round(left_s))} left")
         return ", ".join(filter(None, parts))
