@@ -42,4 +42,4 @@ def _recoloured(pixels: Tensor, strength: float, random: np.random.Generator) ->
     mixing = 0.5 * normal(1, 3) + 0.25 * normal(3, 3)
     gains = (strength * (normal(1, 1) + 0.3 * normal(3, 1))).exp()
     changed = torch.baddbmm(colours * gains, 0.7 * strength * mixing, waves).clamp_(0, 1)
-    return changed.mT.reshape(pixels.shape)
+    return changed.mT.contiguous().view(pixels.shape)  # convolutions are faster with the channels last
