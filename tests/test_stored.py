@@ -4,6 +4,7 @@
 """
 
 import shutil
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,8 @@ from udvla_bench import (
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored/format-1"
+CONTINUING = {"workers": 1, "resume_anyway": metadata.version("mujoco") != "3.3.2"}
+"""Under another MuJoCo than the one that played them, stored episodes are continued only on request."""
 
 
 def table_lines(markdown):
@@ -36,7 +39,7 @@ def test_an_unfinished_run_is_finished_and_compares_with_the_old_one(tmp_path):
     folder = shutil.copytree(STORED / "run", tmp_path / "run")
     kept = (folder / "episodes.jsonl").read_text().splitlines(keepends=True)[:3]
     (folder / "episodes.jsonl").write_text("".join(kept))
-    finished = evaluate("tabletop", "udvla", episodes=6, out=folder, workers=1, progress=False)
+    finished = evaluate("tabletop", "udvla", episodes=6, out=folder, progress=False, **CONTINUING)
     assert len(lines(folder)) == 6 and results(folder) == results(STORED / "run")
     assert compare_runs(load_run(STORED / "run"), finished).pairs[0].pairing.flips == []
 
@@ -52,7 +55,7 @@ def test_demonstrations_open_and_can_be_extended(tmp_path):
     old = open_demonstrations(folder)
     assert old.fingerprint == "0bafcdb06bbf9e38" and len(list(old.read())) == 10
     more = Collection(suite="tabletop", episodes=3, cameras=["wrist"], frame_stride=2)
-    assert len(collect(more, folder, workers=1)) == 15
+    assert len(collect(more, folder, **CONTINUING)) == 15
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "reports").iterdir()))

@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    container: python:3.11-bookworm
+    container: python:3.14-bookworm
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4

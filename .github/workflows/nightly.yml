@@ -16,6 +16,7 @@ jobs:
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 480 # The budget of 6 hours, the tests and the set-up.
     env:
+      PYTHON: python3.13 # The newest that LIBERO runs on.
       NIGHTLY_OUT: runs/nightly/${{ github.run_id }}
     steps:
       - uses: actions/checkout@v4

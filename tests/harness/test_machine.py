@@ -59,8 +59,8 @@ def test_visible_gpus_are_found_as_cuda_finds_them(monkeypatch, tmp_path, visibl
 
 
 def test_what_mujoco_4_leaves_behind_is_named_with_the_repair(monkeypatch, tmp_path):
-    (left := tmp_path / "mujoco_core-4.2.0.dist-info").mkdir()
-    (left / "METADATA").write_text("Name: mujoco-core\nVersion: 4.2.0\n")
+    (left := tmp_path / "mujoco_core-4.0.0.dist-info").mkdir()
+    (left / "METADATA").write_text("Name: mujoco-core\nVersion: 4.0.0\n")
     monkeypatch.syspath_prepend(tmp_path)
     repair = f"pip uninstall -y mujoco mujoco-core .* && pip install mujoco=={metadata.version('mujoco')}"
     with pytest.raises(UsageError, match=repair):

@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,12 @@ from udvla_bench import UsageError, evaluate, load_suite
 from udvla_envs.libero import assets, gl, packages, task_files
 
 TEXTURE = next(name for name in assets.checksums()["assets"] if name.endswith(".png"))
+
+
+def test_a_python_without_the_protocols_mujoco_is_refused_before_any_advice_to_install(monkeypatch):
+    monkeypatch.setattr(packages, "sys", SimpleNamespace(version_info=(3, 14, 0)))
+    with pytest.raises(UsageError, match=r"Python 3\.13 or older"):
+        load_suite("libero_goal").prepare()
 
 
 @pytest.fixture

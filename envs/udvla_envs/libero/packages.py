@@ -1,6 +1,7 @@
 """Checks the Python packages that LIBERO runs on, without importing them."""
 
 import importlib
+import sys
 from importlib import metadata
 
 from udvla_bench import UsageError
@@ -12,11 +13,12 @@ _PINS = {"hf-libero": "0.1.4", "robosuite": "1.4.0"}
 """The reset and the step loop follow the insides of these releases."""
 _SAME_SIMULATION = {("hf-libero", "0.1.6")}
 """LeRobot needs this release. Its simulation code and task files have the pinned one's checksums."""
-_FIRST_UNUSABLE_MUJOCO = (3, 10)
+_FIRST_MUJOCO_FOR_PYTHON_3_14, _FIRST_UNUSABLE_MUJOCO = (3, 8), (3, 10)
 
 
 def check_packages(accepted_mujoco: str) -> dict[str, str]:
     """The versions that can change a score."""
+    _check_python(accepted_mujoco)
     require_extra("libero", *_MODULES)
     for package, pinned in _PINS.items():
         if (found := _version(package)) != pinned and (package, found) not in _SAME_SIMULATION:
@@ -29,9 +31,23 @@ def check_packages(accepted_mujoco: str) -> dict[str, str]:
     return {**_PINS, "mujoco": accepted_mujoco}
 
 
+def _check_python(accepted_mujoco: str) -> None:
+    can_run = _FIRST_MUJOCO_FOR_PYTHON_3_14 <= _release(accepted_mujoco) < _FIRST_UNUSABLE_MUJOCO
+    if sys.version_info >= (3, 14) and not can_run:
+        raise UsageError(
+            "LIBERO's scores need MuJoCo 3.3.2, which has no build for Python 3.14 or later. In an "
+            "environment of Python 3.13 or older, run: pip install '.[libero]'. A policy that needs this "
+            "Python can stay here, behind udvla-bench serve."
+        )
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
+
+
 def _check_mujoco(accepted: str) -> None:
     found = mujoco_version()
-    if tuple(map(int, found.split(".")[:2])) >= _FIRST_UNUSABLE_MUJOCO:
+    if _release(found) >= _FIRST_UNUSABLE_MUJOCO:
         raise UsageError(f"LIBERO cannot run on MuJoCo {found}. Run: {install_command('3.3.2')}")
     if found != accepted:
         raise UsageError(

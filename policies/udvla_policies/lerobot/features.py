@@ -16,7 +16,7 @@ _WRIST = re.compile(r"image2|wrist|gripper|hand")
 
 def require_lerobot() -> None:
     if sys.version_info < (3, 12):
-        raise UsageError("LeRobot needs Python 3.12. In such an environment, run: pip install '.[lerobot]'")
+        raise UsageError("LeRobot needs Python 3.12 or later. There, run: pip install '.[lerobot]'")
     require_extra("lerobot", "lerobot")
 
 
