@@ -22,8 +22,9 @@ from udvla_bench import (
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored/format-1"
-CONTINUING = {"workers": 1, "resume_anyway": metadata.version("mujoco") != "3.3.2"}
+SAME_PHYSICS = metadata.version("mujoco") == "3.3.2"
 """Under another MuJoCo than the one that played them, stored episodes are continued only on request."""
+CONTINUING = {"workers": 1, "resume_anyway": not SAME_PHYSICS}
 
 
 def table_lines(markdown):
@@ -40,7 +41,8 @@ def test_an_unfinished_run_is_finished_and_compares_with_the_old_one(tmp_path):
     kept = (folder / "episodes.jsonl").read_text().splitlines(keepends=True)[:3]
     (folder / "episodes.jsonl").write_text("".join(kept))
     finished = evaluate("tabletop", "udvla", episodes=6, out=folder, progress=False, **CONTINUING)
-    assert len(lines(folder)) == 6 and results(folder) == results(STORED / "run")
+    equal = 6 if SAME_PHYSICS else len(kept)
+    assert len(lines(folder)) == 6 and results(folder)[:equal] == results(STORED / "run")[:equal]
     assert compare_runs(load_run(STORED / "run"), finished).pairs[0].pairing.flips == []
 
 

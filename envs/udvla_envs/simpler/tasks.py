@@ -97,4 +97,4 @@ def training_layout(task: BridgeTask, seed: int) -> ObjectPoses:
     while True:
         source, target = rng.uniform(*_TABLE, size=(2, 2))
         if np.linalg.norm(source - target) >= _LEAST_SEPARATION_M:
-            return ObjectPoses(tuple(source), tuple(target), rng.uniform(-np.pi, np.pi))
+            return ObjectPoses((source[0], source[1]), (target[0], target[1]), rng.uniform(-np.pi, np.pi))

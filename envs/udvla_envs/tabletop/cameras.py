@@ -90,7 +90,7 @@ class MainCamera:
         shadows = corners - from_light * corners[..., 2:] / from_light[..., 2:]
         seen = (np.concatenate([corners, shadows], axis=1) - _MAIN_POSITION) @ self._axes.T
         pixels = (seen[..., :2] / seen[..., 2:] * self._focal + self._size / 2).clip(0, self._size)
-        changed = np.zeros(self._size, bool)
+        changed = np.zeros(tuple(self._size), np.bool_)
         for first, last in zip(pixels.min(axis=1).astype(int), pixels.max(axis=1).astype(int), strict=True):
             changed[first[0] : last[0] + 1, first[1] : last[1] + 1] = True
         return changed

@@ -13,7 +13,7 @@ from udvla_bench.analysis.run import Run
 from udvla_bench.core.errors import UsageError
 from udvla_bench.core.plugins import PolicyRequest
 from udvla_bench.core.process import ProcessError
-from udvla_bench.core.progress import say
+from udvla_bench.core.progress import Progress, say
 from udvla_bench.records.describing import make_header
 from udvla_bench.records.folders import delete_replaced
 from udvla_bench.records.rollouts import RolloutRecord
@@ -95,6 +95,11 @@ class Evaluation:
         return self._progress.scored
 
     @property
+    def progress_bar(self) -> Progress:
+        """To enter around calls of `play`."""
+        return self._progress.bar
+
+    @property
     def workers(self) -> int:
         return self._workers
 
@@ -108,7 +113,7 @@ class Evaluation:
 
         With a `deadline` the order is shuffled, so that what is finished by then is a fair sample.
         """
-        with self._progress.bar:
+        with self.progress_bar:
             if deadline is None:
                 self.play()
             else:

@@ -15,7 +15,7 @@ from udvla_bench.analysis.protocols import require_one_protocol
 from udvla_bench.analysis.regression import Regression
 from udvla_bench.analysis.run import Run, load_run, require_episodes
 from udvla_bench.core.errors import UsageError
-from udvla_bench.core.progress import Progress, say
+from udvla_bench.core.progress import say
 from udvla_bench.records.folders import STUDY_FOLDER
 from udvla_bench.records.schema import HEADER_FILE, EpisodeKey, Plan
 from udvla_bench.reporting.verdict import Verdict
@@ -120,14 +120,9 @@ class Nightly:
     def _play(self, trial: _Trial, deadline: Deadline) -> None:
         order, evaluation = trial.order, trial.evaluation
         looks = {_FIRST_LOOK, _ENOUGH_IF_IDENTICAL, *order.block_ends(max(BLOCK, 4 * evaluation.workers))}
-        with Progress(trial.baseline.scale.unit.capitalize(), len(order)) as progress:
-
-            def is_time_up() -> bool:
-                progress.update(evaluation.scored / order.repeats)
-                return deadline.passed()
-
+        with evaluation.progress_bar:
             for end in sorted(looks):
-                finished = evaluation.play_all(order.keys(end), is_time_up)
+                finished = evaluation.play_all(order.keys(end), deadline.passed)
                 trial.compare_actions()
                 if not (finished or deadline.passed()):
                     trial.trouble = evaluation.trouble

@@ -74,7 +74,7 @@ class WiringReport:
 
     @property
     def is_too_weak(self) -> bool:
-        return 1 - self.best.motion_losses.mean() < JUDGEABLE
+        return 1 - float(self.best.motion_losses.mean()) < JUDGEABLE
 
 
 def check_wiring(

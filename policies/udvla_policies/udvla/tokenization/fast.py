@@ -45,7 +45,8 @@ class FastTokenizer(ActionTokenizer):
             return DecodedChunk(None, malformed=True)
         actions = self.decode_anyhow(codes, horizon, dim)
         whole = all(0 <= code < self.size for code in codes) and len(text) == horizon * dim
-        return DecodedChunk(actions, malformed=not whole or np.abs(actions).max() > _LARGEST_PLAUSIBLE_ACTION)
+        too_large = float(np.abs(actions).max()) > _LARGEST_PLAUSIBLE_ACTION
+        return DecodedChunk(actions, malformed=not whole or too_large)
 
     def decode_anyhow(self, codes: Sequence[int], horizon: int, dim: int) -> NDArray[np.float64]:
         """What the released code gives: mid-range for no codes, and huge values for broken text."""

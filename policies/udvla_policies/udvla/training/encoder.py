@@ -82,7 +82,7 @@ def fit_learned_tokenizer(
     probe = _Probe(len(sizes) * settings.tokens * NUMBERS_PER_TOKEN, text.size, sum(outputs))
 
     def acting_loss() -> Tensor:
-        rows = random.integers(len(samples.chunks), size=settings.batch)
+        rows = random.integers(len(samples.chunks), size=settings.batch).tolist()
         numbers = []
         for camera, encoder in tokenizer.encoders.items():
             pixels = augment(samples.frames[camera][rows], camera, augmentation, random)
