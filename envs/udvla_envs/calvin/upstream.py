@@ -64,6 +64,13 @@ def _import_package(root: Path) -> None:
         warnings.simplefilter("ignore")
         module: Any = importlib.import_module("calvin_env.envs.play_table_env")
     module.get_git_commit_hash = lambda path: "unknown"
+    # It finds the EGL plugin with pkgutil.get_loader, which Python 3.14 removed.
+    module.pkgutil = SimpleNamespace(get_loader=_loader_of)
+
+
+def _loader_of(name: str) -> Any:
+    spec = importlib.util.find_spec(name)
+    return spec and spec.loader
 
 
 @contextmanager
