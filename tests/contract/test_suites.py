@@ -35,7 +35,7 @@ def test_the_suite_keeps_the_contract(suite_name):
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
 def test_the_suite_passes_gymnasiums_checker(suite_name):
     with gymnasium.make(f"udvla_bench.gym:{suite_name}", render_mode="rgb_array") as env:
-        check_env(env.unwrapped, skip_close_check=True, skip_render_check=suite_name != "tabletop")
+        check_env(env.unwrapped, skip_render_check=suite_name != "tabletop")
 
 
 def test_a_gymnasium_episode_follows_the_harness_rules():
