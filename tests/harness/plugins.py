@@ -33,6 +33,7 @@ def hang_holding_the_interpreter():
 class SpiedOptions(Options):
     log: Path | None = Field(None, exclude=True)
     crash_on: int | None = Field(None, exclude=True)
+    fail_once_at_step: int | None = Field(None, exclude=True)
     leak_gb: float = Field(0, exclude=True)
     tasks: int = 1
     last_step: bool = False
@@ -75,6 +76,7 @@ class Spy(Simulator):
             ctypes.string_at(0)
         self.leaked.append(b"x" * int(self.options.leak_gb * 1e9))
         self.inner.reset(episode)
+        self.steps = 0
 
     def begin_subtask(self, index):
         return self.inner.begin_subtask(index)
@@ -87,7 +89,8 @@ class Spy(Simulator):
             ctypes.string_at(0)
         if claim("hang"):
             hang_holding_the_interpreter()
-        if claim("simulator_error"):
+        self.steps += 1
+        if claim("simulator_error") or (self.steps == self.options.fail_once_at_step and claim("once")):
             raise RuntimeError("the simulator broke")
         return self.inner.step(action, observed)
 

@@ -37,6 +37,20 @@ def test_a_fault_is_recorded_as_an_error_and_the_episode_retried(tmp_path, fault
     assert (failed["score"], retried["status"]) == (None, "scored")
 
 
+def test_a_retry_drops_what_is_left_of_the_failed_chunk_when_it_ends_a_subtask(tmp_path, faults):
+    def action_log(name, **options):
+        played = run(tmp_path / name, episode_ids=[2], suite_options=options)
+        return played.records[0], played.rollout(played.records[0]).actions
+
+    record, expected = action_log("undisturbed")
+    # The first subtask of odd length ends on the first action of a chunk of two.
+    place = next(place for place, steps in enumerate(record.subtask_steps[:-1]) if steps % 2)
+    (faults / "once").touch()
+    _, retried = action_log("retried", fail_once_at_step=sum(record.subtask_steps[: place + 1]))
+    assert [line["status"] for line in lines(tmp_path / "retried")] == ["error", "scored"]
+    np.testing.assert_array_equal(retried, expected)
+
+
 @pytest.mark.parametrize(
     "actions", [None, "up", [], np.zeros((0, 7)), np.zeros((1, 2, 7)), [[1e39] * 7], [[0] * 7, [0] * 6]]
 )

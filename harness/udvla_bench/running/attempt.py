@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Generator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,7 @@ class Attempt:
         )
         try:
             while isinstance(message, Observation):
+                subtask = message.subtask
                 state = message.state.astype(np.float32)  # a copy, as the policy may alter what it is shown
                 answer = replica.ask(message, alone=alone)
                 self._policy_seconds += answer.seconds / answer.batch_size
@@ -92,6 +94,8 @@ class Attempt:
                 steps = message.step if isinstance(message, Observation) else message.steps
                 self._chunks[-1], self.steps = actions[: steps - self.steps], steps
                 self.outcome = message if isinstance(message, Outcome) else None
+                if isinstance(message, Observation) and message.subtask != subtask:
+                    self._drop_rest_of_failed_chunk()
                 yield
         finally:
             replica.end_rollout(watching.rollout)
@@ -130,6 +134,11 @@ class Attempt:
             self.departure = self.departure or f"the policy gives other actions at step {step}"
         following = earlier.actions[step : step + len(actions)]
         return np.concatenate([following, actions[len(following) :]])
+
+    def _drop_rest_of_failed_chunk(self) -> None:
+        """An attempt that failed inside a chunk kept all of it, not knowing that its subtask ends here."""
+        if (earlier := self._earlier) and self.steps > earlier.call_steps[-1]:
+            self._earlier = replace(earlier, actions=earlier.actions[: self.steps])
 
     def _record(self, **fields: Any) -> EpisodeRecord:
         task, episode, repeat = self.key
