@@ -4,6 +4,8 @@ import importlib
 import sys
 from importlib import metadata
 
+from packaging.version import Version
+
 from udvla_bench import UsageError
 from udvla_bench.toolkit import ProcessError, require_extra, run_isolated
 from udvla_envs.mujoco_version import install_command, mujoco_version
@@ -32,7 +34,7 @@ def check_packages(accepted_mujoco: str) -> dict[str, str]:
 
 
 def _check_python(accepted_mujoco: str) -> None:
-    can_run = _FIRST_MUJOCO_FOR_PYTHON_3_14 <= _release(accepted_mujoco) < _FIRST_UNUSABLE_MUJOCO
+    can_run = _FIRST_MUJOCO_FOR_PYTHON_3_14 <= Version(accepted_mujoco).release < _FIRST_UNUSABLE_MUJOCO
     if sys.version_info >= (3, 14) and not can_run:
         raise UsageError(
             "LIBERO's scores need MuJoCo 3.3.2, which has no build for Python 3.14 or later. In an "
@@ -41,13 +43,9 @@ def _check_python(accepted_mujoco: str) -> None:
         )
 
 
-def _release(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")[:2]))
-
-
 def _check_mujoco(accepted: str) -> None:
     found = mujoco_version()
-    if _release(found) >= _FIRST_UNUSABLE_MUJOCO:
+    if Version(found).release >= _FIRST_UNUSABLE_MUJOCO:
         raise UsageError(f"LIBERO cannot run on MuJoCo {found}. Run: {install_command('3.3.2')}")
     if found != accepted:
         raise UsageError(
