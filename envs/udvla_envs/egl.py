@@ -1,11 +1,12 @@
 """Asks libEGL which of its devices is which GPU: the two lists are not in the same order."""
 
 import ctypes
-from ctypes import POINTER, byref, c_int, c_ssize_t, c_uint, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_int, c_ssize_t, c_uint, c_void_p
 from typing import Any
 
 _MAX_DEVICES = 32
 _EGL_CUDA_DEVICE_NV = 0x323A
+_GL_RENDERER = 0x1F01
 
 
 def devices_by_gpu() -> dict[int, int]:
@@ -21,6 +22,11 @@ def devices_by_gpu() -> dict[int, int]:
     # Other vendors' devices refuse the query, and the next user of EGL would take that error for its own.
     gl_function("eglGetError", c_int)()
     return positions
+
+
+def renderer_name() -> str:
+    """That of the current context."""
+    return gl_function("glGetString", c_char_p, c_uint)(_GL_RENDERER).decode()
 
 
 def gl_function(name: str, result: Any, *arguments: Any) -> Any:

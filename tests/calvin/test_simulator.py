@@ -1,4 +1,5 @@
 import sys
+from ctypes import c_int, c_uint, c_void_p
 
 import numpy as np
 import psutil
@@ -10,11 +11,13 @@ from udvla_bench.core.rollout import make_episode
 from udvla_bench.toolkit import ProcessError, run_isolated
 from udvla_envs.calvin.chains import load_chains
 from udvla_envs.calvin.starts import evaluation_start
+from udvla_envs.egl import gl_function
 
 pytestmark = needs_checkout
 
 CHAIN = 158
-FRAME_STEPS = (0, 50)
+FRAME_STEPS = (0, 25, 50)
+GL_DEPTH_COMPONENT, GL_UNSIGNED_SHORT = 0x1902, 0x1403
 
 
 def prepared(**options):
@@ -74,6 +77,39 @@ def play_upstream(actions):
 def test_a_used_simulator_equals_upstreams_loop_on_a_new_env(egl_suite):
     actions, ours = run_isolated(play_after_other_chains, egl_suite)
     np.testing.assert_equal(ours, run_isolated(play_upstream, actions))
+
+
+def cropped_and_whole_shadow_maps_differ(suite):
+    import pybullet
+
+    simulator = suite.make_simulator(["main"])
+    begin(suite, simulator, 0)
+    world, differences = simulator.world, []
+    read = gl_function("glGetTextureImage", None, c_uint, c_int, c_uint, c_uint, c_int, c_void_p)
+
+    def shadow_map():
+        depths = np.empty((4096, 4096), np.uint16)
+        read(world._shadows._texture, 0, GL_DEPTH_COMPONENT, GL_UNSIGNED_SHORT, depths.nbytes, depths.ctypes)
+        assert depths.min() < depths.max()
+        return depths
+
+    for turn in np.pi / 2 * np.arange(4):
+        for joint, angle in enumerate([turn, np.pi / 2, 0, 0, 0, np.pi]):  # The arm at full stretch.
+            pybullet.resetJointState(world.env.robot.robot_uid, joint, angle)
+        for metres in (2.3, 3.5, 0.5, 1):
+            place = metres * np.cos(turn), metres * np.sin(turn), 0.1
+            pybullet.resetBasePositionAndOrientation(
+                world.env.scene.movable_objects[0].uid, place, [0, 0, 0, 1]
+            )
+            world.images()
+            cropped = shadow_map()
+            world._draw(world._lenses["main"])
+            differences.append((cropped != shadow_map()).any())
+    return differences
+
+
+def test_cropping_the_shadow_map_loses_no_shadow_and_leaves_none_behind(egl_suite):
+    assert not any(run_isolated(cropped_and_whole_shadow_maps_differ, egl_suite))
 
 
 def first_frames_and_memory(suite, count):

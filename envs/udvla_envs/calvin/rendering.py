@@ -3,16 +3,13 @@
 import importlib.util
 import os
 from collections.abc import Mapping
-from ctypes import c_char_p, c_uint
 
 from udvla_bench import UsageError
 from udvla_bench.toolkit import ProcessError, run_isolated
-from udvla_envs.egl import devices_by_gpu, gl_function
+from udvla_envs.egl import devices_by_gpu, renderer_name
 
 DEVICE_VARIABLE = "EGL_VISIBLE_DEVICES"
 """Read by pybullet as one position in EGL's list of devices."""
-
-_GL_RENDERER = 0x1F01
 
 
 def probe_egl() -> tuple[dict[int, int], str]:
@@ -47,4 +44,4 @@ def _start_egl() -> tuple[dict[int, int], str]:
     if plugin is None or pybullet.loadPlugin(plugin.origin, "_eglRendererPlugin") < 0:
         raise OSError("this build of pybullet has no working EGL plugin")
     pybullet.getCameraImage(8, 8)
-    return devices, gl_function("glGetString", c_char_p, c_uint)(_GL_RENDERER).decode()
+    return devices, renderer_name()

@@ -1,7 +1,7 @@
 """calvin_env's simulation, stepped without the frames and readings that nobody asked for."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -67,9 +67,20 @@ class World:
     def images(self) -> dict[str, Image]:
         images: dict[str, Image] = {}
         for name, camera in self._lenses.items():
-            with self._shadows.kept() if images and self._shadows else nullcontext():
+            with self._shadows_for(is_first=not images):
                 images[name] = self._draw(camera)
         return images
+
+    def _shadows_for(self, *, is_first: bool) -> AbstractContextManager[None]:
+        if not self._shadows:
+            return nullcontext()
+        if not is_first:
+            return self._shadows.kept()
+        places = [
+            pybullet.getBasePositionAndOrientation(block.uid, physicsClientId=self.env.cid)[0]
+            for block in self.env.scene.movable_objects
+        ]
+        return self._shadows.redrawn(np.linalg.norm(places, axis=1).max())
 
     def _connect(self, scene: str) -> None:
         self._scene = scene
