@@ -135,6 +135,27 @@ def test_a_grid_gives_a_table_and_a_curve(tmp_path):
     assert load_run(tmp_path / "runs/s/runs/noisy-noise-0-checkpoint-step-100/tabletop-seed0").complete
 
 
+def test_a_grid_may_have_its_own_seeds_and_plays_no_run_that_the_study_has(tmp_path):
+    (tmp_path / "s.toml").write_text(f"""
+        workers = 1
+        seeds = [0, 1]
+        suites = [{{name = "tabletop", episodes = 2}}]
+        policies = [
+            {{label = "curve", policy = '{NOISY}', seeds = 1, grid = {{noise = [0, 3]}}}},
+            {{label = "calm", policy = '{NOISY}', options = {{noise = 0}}}},
+        ]
+    """)
+    assert cli("study", "s.toml", "--results", "results", cwd=tmp_path).returncode == 0
+    for root in (tmp_path / "runs/s/runs", tmp_path / "results"):
+        assert sorted(str(path.relative_to(root)) for path in root.glob("*/*")) == [
+            "calm/tabletop-seed0",
+            "calm/tabletop-seed1",
+            "curve-noise-3/tabletop-seed1",
+        ]
+    first, second = (tmp_path / "runs/s/reports/sweep-curve.md").read_text().splitlines()[4:6]
+    assert first.startswith("| 0 ") and "5.00 [" in first and second.startswith("| 3 ")
+
+
 @pytest.mark.parametrize(
     ("grid", "message"),
     [

@@ -12,8 +12,10 @@ from tests.training.small import RECIPE, largest_difference, train, trainer, wei
 from udvla_bench import UsageError
 from udvla_bench.running.resources import Resources
 from udvla_bench.running.settings import Placement, Reuse
-from udvla_bench.studies.file import read_study
+from udvla_bench.studies.file import Study, read_study
 from udvla_bench.studies.runner import StudyRunner
+from udvla_bench.studies.training import StudyTraining
+from udvla_policies.udvla.metadata import read_metadata
 from udvla_policies.udvla.training.command import train as train_command
 from udvla_policies.udvla.training.loop import Loop
 from udvla_policies.udvla.training.recipe import Recipe
@@ -150,6 +152,30 @@ def test_the_recipes_and_studies_in_the_repository_are_valid(request, tmp_path):
     assert recipes
     for fields in recipes:
         Recipe.model_validate({name: value for name, value in fields.items() if name != "data"})
+
+
+def test_a_study_trains_each_variant_once_from_its_seeds_pretraining(data, tmp_path):
+    plan = {
+        "seeds": [0, 1],
+        "suites": ["tabletop"],
+        "data": str(data),
+        "pretraining": RECIPE | {"stage": 1},
+        "recipe": {"start": {"checkpoint": "{pretrained}"}, "steps": 2, "batch": 4},
+        "variants": {"plain": {}},
+        "policies": [
+            {"label": "plain", "variant": "plain"},
+            {"label": "curve", "variant": "plain", "seeds": [1], "grid": {"recipe.steps": [2, 3]}},
+        ],
+    }
+    study = Study.model_validate(plan)
+    StudyTraining(study, tmp_path).run(resume_anyway=False)
+    trained = {path.name: read_metadata(path).training for path in tmp_path.glob("checkpoints/*-seed?")}
+    longer = f"{study.policies[-1].trained_name}-seed1"
+    assert set(trained) == {"pretrained-seed0", "pretrained-seed1", "plain-seed0", "plain-seed1", longer}
+    for name, steps in (("plain-seed0", 2), ("plain-seed1", 2), (longer, 3)):
+        recipe = trained[name]["recipe"]
+        assert recipe["steps"] == steps
+        assert recipe["start"]["checkpoint"].endswith(f"pretrained-seed{name[-1]}")
 
 
 def test_intermediate_checkpoints_are_kept_and_change_no_weight(data, tmp_path):

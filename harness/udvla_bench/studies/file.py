@@ -1,5 +1,6 @@
 """The study file, and the runs that it asks for."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from udvla_bench.studies.grid import GridPoint, grid_points
 
 MAX_RUNS = 10_000
 _REMEDY = "docs/studies.md describes a study file."
+_BEHAVIOUR = {"policy", "checkpoint", "needs", "options", "wrappers", "suite_wrappers", "split"}
 
 
 def _own_model() -> str:
@@ -57,6 +59,8 @@ class StudyPolicy(Section):
     """Values to try, by option or by one of the keys of `studies.grid`. Every combination is run."""
     split: Label | None = None
     suites: SomeOf[str] | None = None
+    seeds: SomeOf[NonNegativeInt] | None = None
+    """In place of the study's."""
     rows: dict[str, str] = {}
     """The row that it fills in each ablation table."""
     timed: bool = False
@@ -137,10 +141,11 @@ class Study(Section):
     @model_validator(mode="after")
     def _consistent(self) -> "Study":
         titles = [suite.title for suite in self.suites]
-        _refuse_twins("the seed", self.seeds)
+        for seeds in {self.seeds, *map(self.seeds_of, self.policies)}:
+            _refuse_twins("the seed", seeds)
         _refuse_twins("the suite label", titles)
         _refuse_twins("the policy label", [policy.folder_name.lower() for policy in self.policies])
-        if len(self.seeds) * len(self.suites) * len(self.policies) > MAX_RUNS:
+        if len(self.suites) * sum(len(self.seeds_of(policy)) for policy in self.policies) > MAX_RUNS:
             raise ValueError(f"it asks for more than {MAX_RUNS} runs; split it")
         for policy in self.policies:
             if unknown := set(policy.suites or ()) - set(titles):
@@ -177,6 +182,9 @@ class Study(Section):
     def policies_on(self, suite_title: str) -> list[StudyPolicy]:
         return [policy for policy in self.policies if suite_title in (policy.suites or [suite_title])]
 
+    def seeds_of(self, policy: StudyPolicy) -> tuple[int, ...]:
+        return policy.seeds or self.seeds
+
     def recipe_of(self, policy: StudyPolicy) -> dict[str, Any]:
         assert policy.variant
         varied = _merged(self.recipe, self.variants[policy.variant])
@@ -185,10 +193,25 @@ class Study(Section):
     def cells(self) -> Iterator["Cell"]:
         """Every run and timing that the file asks for."""
         for suite in self.suites:
-            for policy in self.policies_on(suite.title):
-                yield from (Cell(policy, suite, seed) for seed in self.seeds)
+            policies = self.policies_on(suite.title)
+            outside_grids = {
+                (self._behaviour_of(policy), seed): policy
+                for policy in policies
+                if not policy.point
+                for seed in self.seeds_of(policy)
+            }
+            for policy in policies:
+                seeds, behaviour = self.seeds_of(policy), self._behaviour_of(policy)
+                for seed in seeds:
+                    lender = outside_grids.get((behaviour, seed)) if policy.point else None
+                    yield Cell(policy, suite, seed, lender=lender)
                 if policy.timed or any(self.tables.get(name, Ablation()).speed for name in policy.rows):
-                    yield Cell(policy, suite, self.seeds[0], timing=True)
+                    yield Cell(policy, suite, seeds[0], timing=True)
+
+    def _behaviour_of(self, policy: StudyPolicy) -> str:
+        """Equal for policies that would make the same run."""
+        recipe = self.recipe_of(policy) if policy.variant else None
+        return json.dumps([policy.model_dump(include=_BEHAVIOUR), recipe], sort_keys=True, default=str)
 
 
 @dataclass(frozen=True)
@@ -197,12 +220,14 @@ class Cell:
     suite: StudySuite
     seed: int
     timing: bool = False
+    lender: StudyPolicy | None = None
+    """Of a grid's point: the policy that makes this very run anyway, and whose record it uses."""
 
     @property
     def path(self) -> Path:
         """Where its record lies among the study's runs."""
         ending = "speed" if self.timing else f"seed{self.seed}"
-        return Path(self.policy.folder_name, f"{file_stem(self.suite.title)}-{ending}")
+        return Path((self.lender or self.policy).folder_name, f"{file_stem(self.suite.title)}-{ending}")
 
     def __str__(self) -> str:
         return f"{self.policy.label} on {self.suite.title}, {'speed' if self.timing else f'seed {self.seed}'}"

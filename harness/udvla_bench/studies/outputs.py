@@ -107,7 +107,7 @@ def _paper(choice: PaperTable, records: Records) -> list[Table]:
         for cell, run in records
         if choice.suite in (None, cell.suite.title)
     }
-    runs = [run for _, run in records if run.header.suite.protocol.benchmark in named]
+    runs = [run for cell, run in records if run.header.suite.protocol.benchmark in named and not cell.lender]
     return paper_tables(gather_cohorts(runs), load_quotes(), choice) if runs else []
 
 

@@ -78,7 +78,7 @@ class StudyRunner:
 
     def cells(self) -> list[Cell]:
         """Policies keep their last weights, so runs of one checkpoint stand in a row, after its timings."""
-        available = (cell for cell in self._study.cells() if cell.policy.is_available)
+        available = (cell for cell in self._study.cells() if cell.policy.is_available and not cell.lender)
         return sorted(available, key=lambda cell: (self._checkpoint(cell) or "", not cell.timing))
 
     def train(self) -> None:

@@ -22,4 +22,4 @@ def study_section(file: Path, roots: Sequence[Path]) -> tuple[StudySection, list
         for table in group
     ]
     section = StudySection(study.title or file.stem, tables, list(study_sweeps(study, records).values()))
-    return section, [run.folder.resolve() for cell, run in records if cell.policy.point]
+    return section, [run.folder.resolve() for cell, run in records if cell.policy.point and not cell.lender]

@@ -28,23 +28,13 @@ class StudyTraining:
         self._data = study.data
         self._out = out
         self.data_folder = Path(study.data).expanduser() if isinstance(study.data, str) else out / "data"
-        recipes = {
-            policy.trained_name: study.recipe_of(policy) for policy in study.policies if policy.trained_name
-        }
         self._jobs: dict[Path, Trainer] = {}
         self._waves: tuple[list[Path], list[Path]] = [], []
-        if recipes and study.pretraining:
-            if _PRETRAINED in recipes:
-                raise UsageError(f"A variant is named {_PRETRAINED}, as the [pretraining] is. Rename it.")
-            recipes = {_PRETRAINED: study.pretraining, **recipes}
-        for seed in study.seeds:
-            for variant, recipe in recipes.items():
-                folder, start = self.checkpoint(variant, seed), self.checkpoint(_PRETRAINED, seed)
-                trainer_type = load_entry_point("trainer", study.trainer)
-                self._jobs[folder] = trainer_type(
-                    _starting_from(start, recipe), self.data_folder, seed, folder
-                )
-                self._waves[folder != start].append(folder)
+        for (variant, seed), recipe in _recipes(study).items():
+            folder, start = self.checkpoint(variant, seed), self.checkpoint(_PRETRAINED, seed)
+            trainer_type = load_entry_point("trainer", study.trainer)
+            self._jobs[folder] = trainer_type(_starting_from(start, recipe), self.data_folder, seed, folder)
+            self._waves[folder != start].append(folder)
 
     def checkpoint(self, variant: str, seed: int) -> Path:
         return self._out / "checkpoints" / f"{file_stem(variant)}-seed{seed}"
@@ -88,6 +78,20 @@ class StudyTraining:
             say(f"Trained {folder.name} ({len(trained)} of {len(folders)})")
 
         Pool().run(JobList(partial(train, folder) for folder in folders), at_once)
+
+
+def _recipes(study: Study) -> dict[tuple[str, int], dict[str, Any]]:
+    """Of each checkpoint that a run needs, by its name and seed."""
+    recipes = {}
+    for cell in sorted(study.cells(), key=lambda cell: cell.seed):
+        if cell.lender or not (name := cell.policy.trained_name):
+            continue
+        if study.pretraining:
+            if name == _PRETRAINED:
+                raise UsageError(f"A variant is named {_PRETRAINED}, as the [pretraining] is. Rename it.")
+            recipes[_PRETRAINED, cell.seed] = study.pretraining
+        recipes[name, cell.seed] = study.recipe_of(cell.policy)
+    return recipes
 
 
 def _starting_from(start: Path, recipe: Any) -> Any:
