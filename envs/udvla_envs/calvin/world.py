@@ -108,7 +108,8 @@ class World:
             flags=pybullet.ER_NO_SEGMENTATION_MASK,
             physicsClientId=self.env.cid,
         )[2]
-        rgba = np.asarray(pixels, dtype=np.uint8).reshape(camera.height, camera.width, 4)
+        # A pybullet that pip compiled gives a tuple, which numpy alone reads several times slower.
+        rgba = np.frombuffer(bytes(pixels), np.uint8).reshape(camera.height, camera.width, 4)
         return np.ascontiguousarray(rgba[..., :3])
 
     def _wrist_view(self, camera: Any) -> Any:
