@@ -13,12 +13,13 @@ from gymnasium import spaces
 from udvla_bench.core.acting import check_actions
 from udvla_bench.core.entry_points import installed
 from udvla_bench.core.errors import unknown_name
+from udvla_bench.core.machine import core_count
 from udvla_bench.core.plugins import load_suite
 from udvla_bench.core.process import ChildProcess, ProcessError
 from udvla_bench.core.rollout import Rollout, make_episode
 from udvla_bench.core.selection import Selection, select_tasks
 from udvla_bench.core.suite import Actions, Episode, Image, Suite, Task
-from udvla_bench.running.cluster import ONE_THREAD
+from udvla_bench.running.cluster import worker_environment
 
 _TIMEOUT_S = 600
 _MAX_INSTRUCTION = 512
@@ -74,7 +75,7 @@ class SuiteEnv(gymnasium.Env):
         super().reset(seed=seed)
         episode = self._choose_episode(options or {})
         if self._child is None:
-            self._child = ChildProcess(ONE_THREAD)
+            self._child = ChildProcess(worker_environment(core_count()))
             self._finalizer = weakref.finalize(self, self._child.close)
             drawn = [
                 name

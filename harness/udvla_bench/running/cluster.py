@@ -14,8 +14,12 @@ from udvla_bench.running.worker import Worker
 MAX_DEFAULT_WORKERS = 32
 _STDERR = 2
 
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-"""Defaults for a worker's environment: the workers together already fill the cores."""
+
+def worker_environment(cores: int) -> dict[str, str]:
+    """Defaults for a worker with this share of the cores, which the workers together already fill."""
+    one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    # With 0, Mesa draws in the calling thread. Handing the work to a single other one only costs time.
+    return {**one_thread, "LP_NUM_THREADS": str(cores if cores > 1 else 0)}
 
 
 class Cluster(ABC):
@@ -76,7 +80,7 @@ class ThisMachine(Cluster):
         return max(1, workers_that_fit(machine.core_count(), machine.free_memory_gb(), suite))
 
     def launch_worker(self, workers: int) -> Process:
-        return ChildProcess({**ONE_THREAD, "LP_NUM_THREADS": str(max(1, machine.core_count() // workers))})
+        return ChildProcess(worker_environment(machine.core_count() // workers))
 
     def worker_factory(
         self, slot: int, suite: Suite[Any], installation: Installation, cameras: Sequence[str]

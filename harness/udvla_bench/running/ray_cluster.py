@@ -16,14 +16,14 @@ from udvla_bench.core import machine
 from udvla_bench.core.errors import UsageError, describe_exception
 from udvla_bench.core.process import Process, ProcessError
 from udvla_bench.core.suite import Installation, Suite
-from udvla_bench.running.cluster import ONE_THREAD, Cluster, workers_that_fit
+from udvla_bench.running.cluster import Cluster, worker_environment, workers_that_fit
 from udvla_bench.running.worker import Worker
 
 T = TypeVar("T")
 
 _PREPARE_TIMEOUT_S = 3600
 # Renderers share the GPUs that replicas reserve, so Ray must not hide them.
-_WORKER_ENV = {**ONE_THREAD, "LP_NUM_THREADS": "1", "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
+_WORKER_ENV = {**worker_environment(cores=1), "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
 
 
 class RayCluster(Cluster):
