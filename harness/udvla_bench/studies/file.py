@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -193,25 +193,24 @@ class Study(Section):
     def cells(self) -> Iterator["Cell"]:
         """Every run and timing that the file asks for."""
         for suite in self.suites:
-            policies = self.policies_on(suite.title)
-            outside_grids = {
-                (self._behaviour_of(policy), seed): policy
-                for policy in policies
-                if not policy.point
-                for seed in self.seeds_of(policy)
-            }
-            for policy in policies:
-                seeds, behaviour = self.seeds_of(policy), self._behaviour_of(policy)
-                for seed in seeds:
-                    lender = outside_grids.get((behaviour, seed)) if policy.point else None
-                    yield Cell(policy, suite, seed, lender=lender)
-                if policy.timed or any(self.tables.get(name, Ablation()).speed for name in policy.rows):
-                    yield Cell(policy, suite, seeds[0], timing=True)
+            cells = [
+                cell for policy in self.policies_on(suite.title) for cell in self._cells_of(policy, suite)
+            ]
+            lenders = {self._work_of(cell): cell.policy for cell in cells if not cell.policy.point}
+            for cell in cells:
+                yield replace(cell, lender=lenders.get(self._work_of(cell))) if cell.policy.point else cell
 
-    def _behaviour_of(self, policy: StudyPolicy) -> str:
-        """Equal for policies that would make the same run."""
-        recipe = self.recipe_of(policy) if policy.variant else None
-        return json.dumps([policy.model_dump(include=_BEHAVIOUR), recipe], sort_keys=True, default=str)
+    def _cells_of(self, policy: StudyPolicy, suite: StudySuite) -> Iterator["Cell"]:
+        seeds = self.seeds_of(policy)
+        yield from (Cell(policy, suite, seed) for seed in seeds)
+        if policy.timed or any(self.tables.get(name, Ablation()).speed for name in policy.rows):
+            yield Cell(policy, suite, seeds[0], timing=True)
+
+    def _work_of(self, cell: "Cell") -> str:
+        """Equal for cells of one suite that would make the same record."""
+        recipe = self.recipe_of(cell.policy) if cell.policy.variant else None
+        work = [cell.policy.model_dump(include=_BEHAVIOUR), recipe, cell.seed, cell.timing]
+        return json.dumps(work, sort_keys=True, default=str)
 
 
 @dataclass(frozen=True)
