@@ -46,6 +46,11 @@ class Sweep:
         return list(gather_settings({str(n): point.runs for n, point in enumerate(self.points)}).values())
 
     @property
+    def varied(self) -> list[str]:
+        """The grid's keys, as words."""
+        return [key.replace("_", " ").replace(".", " ") for key in self.points[0].values]
+
+    @property
     def complete(self) -> bool:
         return all(setting.complete for setting in self.settings)
 

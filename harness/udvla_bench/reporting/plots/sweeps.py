@@ -25,7 +25,7 @@ def sweep_plot(sweep: Sweep) -> Plot:
     lines = defaultdict(list)
     for place, point in enumerate(sweep.points):
         lines[", ".join(f"{name}={point.values[name]}" for name in others)].append(place)
-    panels: dict[str, list] = {key.replace("_", " "): [point.values[key] for point in sweep.points]}
+    panels: dict[str, list] = {sweep.varied[0]: [point.values[key] for point in sweep.points]}
     for name, costs in (
         ("GFLOPs for a chunk", [point.gflops for point in sweep.points]),
         ("Latency of a call (ms)", [point.latency_ms for point in sweep.points]),

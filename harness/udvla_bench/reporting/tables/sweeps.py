@@ -8,7 +8,7 @@ from udvla_bench.reporting.tables.scores import ScoreColumns
 
 
 def sweep_table(sweep: Sweep) -> Table:
-    keys, settings, scale = list(sweep.points[0].values), sweep.settings, sweep.scale
+    settings, scale = sweep.settings, sweep.scale
     shape = ScoreColumns(sweep.benchmark, scale.chain_length, list(settings[0].run_sets[0].groups))
     costs = {
         "GFLOPs/chunk": [point.gflops for point in sweep.points],
@@ -16,7 +16,7 @@ def sweep_table(sweep: Sweep) -> Table:
     }
     known = {title: values for title, values in costs.items() if any(values)}
     columns = (
-        *(Column(key.replace("_", " ").capitalize()) for key in keys),
+        *(Column(key.capitalize()) for key in sweep.varied),
         Column("Seeds", 0),
         Column(shape.headline.title, scale.digits, intervals=True),
         Column("Difference", scale.digits, intervals=True, signed=True),
@@ -36,6 +36,6 @@ def sweep_table(sweep: Sweep) -> Table:
     notes = setting_notes(shape, settings, "first") + only_if(
         untimed, "Latency is that of the calls in these runs, which shared the machine with the simulators."
     )
-    varied = " and ".join(keys).replace("_", " ")
+    varied = " and ".join(sweep.varied)
     title = f"{sweep.label} on {benchmark_named(sweep.benchmark).title}, by {varied}"
     return Table(title, columns, tuple(rows), tuple(notes))
