@@ -4,6 +4,7 @@
 """
 
 import shutil
+import subprocess
 from importlib import metadata
 from pathlib import Path
 
@@ -71,5 +72,8 @@ def test_the_committed_reports_follow_from_the_committed_records(name, tmp_path)
     assert made == committed
 
 
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
 def test_the_committed_records_stay_small():
-    assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*") if path.is_file()) < 20e6
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "results"]
+    names = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")[:-1]
+    assert 0 < sum((ROOT / name).stat().st_size for name in names) < 20e6

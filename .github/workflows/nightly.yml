@@ -43,7 +43,7 @@ jobs:
           name: nightly-${{ github.run_id }}-${{ github.run_attempt }}
           path: ${{ env.NIGHTLY_OUT }}
           retention-days: 90
-      - run: .venv/bin/udvla-bench leaderboard results --study studies/nano.toml --study studies/nano-decoding.toml --study studies/robustness.toml --out site
+      - run: .venv/bin/udvla-bench leaderboard results --study studies/calvin-ablations.toml --study studies/nano.toml --study studies/nano-decoding.toml --study studies/robustness.toml --out site
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

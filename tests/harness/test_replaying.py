@@ -65,6 +65,14 @@ def test_verify_names_an_edited_score_and_borrowed_or_missing_actions(folder):
     assert (done.returncode, named) == (1, [f"chain episode {n}" for n in (0, 2, 3)])
 
 
+def test_a_copy_without_its_rollouts_is_refused_and_stays_verified(folder):
+    verify_run(folder, workers=1, progress=False)
+    (folder / "rollouts.bin").unlink()
+    with pytest.raises(UsageError, match=r"lacks rollouts\.bin"):
+        verify_run(folder)
+    assert (folder / "verified.json").exists()
+
+
 def test_a_record_never_chooses_code_to_run(folder, tmp_path):
     (tmp_path / "trap.py").write_text("raise SystemExit('it ran')")
     header = json.loads((folder / "run.json").read_text())

@@ -21,7 +21,7 @@ from udvla_bench.core.suite import Episode
 from udvla_bench.records.identity import differences
 from udvla_bench.records.rollouts import RolloutRecord
 from udvla_bench.records.run import media_name
-from udvla_bench.records.schema import EpisodeKey, EpisodeRecord
+from udvla_bench.records.schema import ROLLOUTS_FILE, EpisodeKey, EpisodeRecord
 from udvla_bench.records.verification import note_verification
 from udvla_bench.records.writer import store_media
 from udvla_bench.running.attempt import outcome_departure
@@ -127,6 +127,8 @@ def open_with_rollouts(folder: str | Path) -> Run:
             f"{folder} holds no scored episode with stored actions. Imported trials and runs of format 1 "
             "have none: play the episodes again with `run`."
         )
+    if not (run.folder / ROLLOUTS_FILE).exists():
+        raise UsageError(f"{folder} lacks {ROLLOUTS_FILE}, which holds the actions. Use a copy that has it.")
     return run
 
 
