@@ -20,6 +20,6 @@ nav:
   - Start: [index.md, tutorial.md, glossary.md, limits.md]
   - Evaluating: [running.md, plugins.md, servers.md, robustness.md, races.md, studies.md, clusters.md]
   - Benchmarks: [calvin.md, libero.md, widowx.md, tabletop.md]
-  - Models: [udvla.md, univla.md, lerobot.md, training.md, demonstrations.md]
+  - Models: [udvla.md, univla.md, lerobot.md, training.md, ablations.md, demonstrations.md]
   - Results: [statistics.md, tables.md, performance.md]
   - Project: [reference.md, records.md, architecture.md, changelog.md, contributing.md]
