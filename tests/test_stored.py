@@ -3,6 +3,7 @@
 `stored/format-1` was written by commit ddbb238, and is never edited.
 """
 
+import re
 import shutil
 import subprocess
 from importlib import metadata
@@ -70,6 +71,22 @@ def test_the_committed_reports_follow_from_the_committed_records(name, tmp_path)
         for folder in (tmp_path, ROOT / "reports" / name)
     )
     assert made == committed
+
+
+def columns(markdown):
+    """Of its first table, by heading, without the rows' marks."""
+    table = re.search(r"(^\|.*\n)+", markdown, re.MULTILINE)[0]
+    rows = [
+        [cell.strip().removesuffix(" (a,b)") for cell in line.split("|")[1:-1]] for line in table.splitlines()
+    ]
+    return {heading: cells for heading, _, *cells in zip(*rows, strict=True)}
+
+
+def test_the_readme_shows_the_committed_decoding_table():
+    shown = columns((ROOT / "README.md").read_text().partition("## The paper's ablations")[2])
+    committed = columns((ROOT / "reports/calvin-ablations/decoding.md").read_text())
+    assert {"Avg. length", "Speed-up"} <= set(shown)
+    assert shown == {heading: committed[heading] for heading in shown}
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
