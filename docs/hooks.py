@@ -1,6 +1,7 @@
-"""Gives MkDocs the pages at the repository's root, and fills in the reference."""
+"""Gives MkDocs the pages at the repository's root and the tables that they link, and fills in the reference."""
 
 import os
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -20,6 +21,8 @@ def on_files(files, config):
         for other, name in ROOT_PAGES.items():
             text = text.replace(f"]({name}", f"]({other}")
         files.append(File.generated(config, page, content=text))
+        for table in re.findall(r"\]\((reports/.+?)\)", text):
+            files.append(File.generated(config, table, abs_src_path=str(ROOT / table)))
     return files
 
 
