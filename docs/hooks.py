@@ -1,4 +1,4 @@
-"""Gives MkDocs the pages at the repository's root and the tables that they link, and fills in the reference."""
+"""Gives MkDocs the repository's root pages and the tables that they link, and fills in the reference."""
 
 import os
 import re
