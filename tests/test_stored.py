@@ -3,7 +3,6 @@
 `stored/format-1` was written by commit ddbb238, and is never edited.
 """
 
-import re
 import shutil
 import subprocess
 from importlib import metadata
@@ -74,16 +73,15 @@ def test_the_committed_reports_follow_from_the_committed_records(name, tmp_path)
 
 
 def columns(markdown):
-    """Of its first table, by heading, without the rows' marks."""
-    table = re.search(r"(^\|.*\n)+", markdown, re.MULTILINE)[0]
-    rows = [
-        [cell.strip().removesuffix(" (a,b)") for cell in line.split("|")[1:-1]] for line in table.splitlines()
-    ]
+    """Of its table, by heading, without the rows' marks."""
+    lines = table_lines(markdown)
+    rows = [[cell.strip().removesuffix(" (a,b)") for cell in line.split("|")[1:-1]] for line in lines]
     return {heading: cells for heading, _, *cells in zip(*rows, strict=True)}
 
 
 def test_the_readme_shows_the_committed_decoding_table():
-    shown = columns((ROOT / "README.md").read_text().partition("## The paper's ablations")[2])
+    section = (ROOT / "README.md").read_text().partition("## The paper's ablations")[2].partition("\n## ")[0]
+    shown = columns(section)
     committed = columns((ROOT / "reports/calvin-ablations/decoding.md").read_text())
     assert {"Avg. length", "Speed-up"} <= set(shown)
     assert shown == {heading: committed[heading] for heading in shown}
