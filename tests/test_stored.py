@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.support import cli, lines, results
+from tests.markdown import table_rows
 from udvla_bench import (
     Collection,
     collect,
@@ -28,13 +29,9 @@ SAME_PHYSICS = metadata.version("mujoco") == "3.3.2"
 CONTINUING = {"workers": 1, "resume_anyway": not SAME_PHYSICS}
 
 
-def table_lines(markdown):
-    return [line for line in markdown.splitlines() if line.startswith("|")]
-
-
 @pytest.mark.parametrize(("name", "report"), [("run", "run/report.md"), ("speed", "speed.md")])
 def test_runs_and_timings_give_the_tables_that_they_gave_then(name, report):
-    assert table_lines(render_report([load_run(STORED / name)])) == table_lines((STORED / report).read_text())
+    assert table_rows(render_report([load_run(STORED / name)])) == table_rows((STORED / report).read_text())
 
 
 def test_an_unfinished_run_is_finished_and_compares_with_the_old_one(tmp_path):
@@ -74,9 +71,8 @@ def test_the_committed_reports_follow_from_the_committed_records(name, tmp_path)
 
 def columns(markdown):
     """Of its table, by heading, without the rows' marks."""
-    lines = table_lines(markdown)
-    rows = [[cell.strip().removesuffix(" (a,b)") for cell in line.split("|")[1:-1]] for line in lines]
-    return {heading: cells for heading, _, *cells in zip(*rows, strict=True)}
+    rows = [[cell.removesuffix(" (a,b)") for cell in row] for row in table_rows(markdown)]
+    return {heading: cells for heading, *cells in zip(*rows, strict=True)}
 
 
 def test_the_readme_shows_the_committed_decoding_table():

@@ -3,6 +3,7 @@ import pytest
 
 from tests.harness.support import cli, run
 from tests.harness.toys import DOT
+from tests.markdown import table_rows
 from udvla_bench import IncompleteRun, UsageError, View, compare_runs, load_suite, report_tables
 from udvla_bench.core.rollout import make_episode
 from udvla_bench.running.replaying import verify_run
@@ -96,5 +97,5 @@ def test_a_study_sweeps_them_into_a_table_of_drops(tmp_path):
         "policies = [{label = 'nano', grid = {suite_wrapper = ['none', 'blank']}}]"
     )
     table = cli("study", "s.toml", cwd=tmp_path).stdout
-    (blank,) = (line.split("|") for line in table.splitlines() if line.startswith("| blank"))
-    assert float(blank[4].split()[0].replace("−", "-")) < -3 and "suite changed by blank" in table
+    (blank,) = (row for row in table_rows(table) if row[0].startswith("blank"))
+    assert float(blank[3].split()[0].replace("−", "-")) < -3 and "suite changed by blank" in table

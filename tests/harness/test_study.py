@@ -2,6 +2,7 @@ import pytest
 
 from tests.harness.plugins import HERE
 from tests.harness.support import NOISY, cli, lines
+from tests.markdown import table_rows
 from tests.racing.walkers import weights
 from udvla_bench import UsageError, load_run
 from udvla_bench.running.resources import Resources
@@ -117,11 +118,7 @@ def test_a_grid_gives_a_table_and_a_curve(tmp_path):
     (tmp_path / "s.toml").write_text(GRID)
     weights(tmp_path / "weights", **{"step-20": 1, "step-100": 2})
     done = cli("study", "s.toml", cwd=tmp_path)
-    rows = [
-        [cell.strip() for cell in line.split("|")[1:-1]]
-        for line in done.stdout.splitlines()
-        if "step-" in line
-    ]
+    rows = [row for row in table_rows(done.stdout) if row[1].startswith("step-")]
     assert [(row[0].split()[0], row[1]) for row in rows] == [
         (noise, name) for name in ("step-20", "step-100") for noise in ("0", "2.5")
     ]

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.markdown import table_rows
 from tests.reports.runs import LIBERO_LIMITS, chain_run, draw_chains, libero_run, widowx_run
 
 ROOT = Path(__file__).parents[2]
@@ -26,13 +27,6 @@ def runs(tmp_path):
     scores = {suite: (rng.random((10, 50)) < 0.9).astype(int) for suite in LIBERO_LIMITS}
     libero_run(tmp_path / "libero", scores, label="Ours")
     widowx_run(tmp_path / "widowx", rng.integers(2, size=(4, 24)), label="Ours")
-
-
-def cells(markdown):
-    rows = [
-        [cell.strip() for cell in line.split("|")[1:-1]] for line in markdown.splitlines() if line[:1] == "|"
-    ]
-    return [rows[0], *rows[2:]]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
@@ -62,7 +56,7 @@ def test_the_papers_six_tables_fit_two_columns_in_legible_type(tmp_path, cli, ru
 
 def test_chosen_rows_and_columns_come_in_order_under_their_new_names(cli, runs):
     words = ["--row", "ours", "--row", "UD-VLA", "--columns", "Avg. length,5", "--name", "Ours=Our model"]
-    heading, ours, theirs = cells(cli("report", "calvin", *words, "--no-intervals").out)
+    heading, ours, theirs = table_rows(cli("report", "calvin", *words, "--no-intervals").out)
     assert heading[1] == "Avg. length" and heading[2].endswith("5") and len(heading) == 3
     assert ours[0] == "Our model" and "[" not in ours[1] and "UD-VLA" in theirs[0] and "4.64" in theirs[1]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.markdown import table_rows
 from tests.reports.runs import AWKWARD, ERROR, chain_run, speed_run, timed, widowx_run
 from udvla_bench import render_report
 from udvla_bench.records.verification import note_verification
@@ -127,7 +128,7 @@ def test_a_download_is_the_table_on_screen(page, kind):
     if kind == "CSV":
         saved = [row["Policy"] for row in csv.DictReader(io.StringIO(text))]
     else:
-        saved = [line.split("|")[2].strip() for line in text.splitlines() if line.startswith("|")][2:]
+        saved = [row[1] for row in table_rows(text)[1:]]
     shown = page.locator(".board").first.locator("td.name:visible > :first-child").all_inner_texts()
     assert len(saved) == len(shown) > 3 and all(map(str.startswith, saved, shown))
 
