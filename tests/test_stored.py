@@ -21,6 +21,8 @@ from udvla_bench import (
     open_demonstrations,
     render_report,
 )
+from udvla_bench.records.verification import is_verified
+from udvla_bench.studies.file import read_study
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored/format-1"
@@ -67,6 +69,13 @@ def test_the_committed_reports_follow_from_the_committed_records(name, tmp_path)
         for folder in (tmp_path, ROOT / "reports" / name)
     )
     assert made == committed
+
+
+def test_each_row_of_the_calvin_ablations_has_a_verified_run_that_others_can_replay():
+    rows = [policy for policy in read_study(ROOT / "studies/calvin-ablations.toml").policies if policy.rows]
+    folders = [ROOT / "results/calvin-ablations" / row.folder_name / "calvin-seed0" for row in rows]
+    assert len(folders) == 8
+    assert all(is_verified(folder) and (folder / "rollouts.bin").exists() for folder in folders)
 
 
 def columns(markdown):
