@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.support import cli, lines, results
-from tests.markdown import table_rows
+from tests.markdown import table_lines, table_rows
 from udvla_bench import (
     Collection,
     collect,
@@ -33,7 +33,7 @@ CONTINUING = {"workers": 1, "resume_anyway": not SAME_PHYSICS}
 
 @pytest.mark.parametrize(("name", "report"), [("run", "run/report.md"), ("speed", "speed.md")])
 def test_runs_and_timings_give_the_tables_that_they_gave_then(name, report):
-    assert table_rows(render_report([load_run(STORED / name)])) == table_rows((STORED / report).read_text())
+    assert table_lines(render_report([load_run(STORED / name)])) == table_lines((STORED / report).read_text())
 
 
 def test_an_unfinished_run_is_finished_and_compares_with_the_old_one(tmp_path):
